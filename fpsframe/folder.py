@@ -1,0 +1,152 @@
+"""The shared folder: where it is, what may be named in it, and how files appear there whole."""
+
+import mmap
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from .errors import BadFile, BadInput, FpsError, NotFound, Refused, did_you_mean
+
+MILK_FOLDER = Path("/milk/shm")
+MAX_NAME_BYTES = 79  # what milk's stream header holds
+DRAFT_PREFIX = ".fpsframe-draft-"
+
+
+def shared_folder() -> Path:
+    """`$MILK_SHM_DIR`, else milk's folder if it exists, else a private one in /dev/shm."""
+    if chosen := os.environ.get("MILK_SHM_DIR"):
+        if not os.path.isdir(chosen):
+            raise NotFound(f"MILK_SHM_DIR is {chosen}, which is not a folder")
+        return Path(os.path.abspath(chosen))
+    if MILK_FOLDER.is_dir():
+        return MILK_FOLDER
+    return private_folder(Path(f"/dev/shm/fpsframe-{os.geteuid()}"))
+
+
+def private_folder(path: Path) -> Path:
+    with suppress(FileExistsError):
+        path.mkdir(mode=0o700)
+    found = path.lstat()
+    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.geteuid() or found.st_mode & 0o077:
+        raise Refused(f"{path} is not a private folder of yours: remove it, or set MILK_SHM_DIR")
+    return path
+
+
+def check_name(name: str, kind: str) -> str:
+    """Refuse a name that could leave the folder, pass for an option or overflow a header."""
+    if not name or not name.isprintable() or "/" in name or name[0] in ".-" or name != name.strip():
+        raise BadInput(
+            f"{name!r} cannot name {kind}: use printable characters other than '/', "
+            "with no '.', '-' or space first and no space last"
+        )
+    if len(name.encode()) > MAX_NAME_BYTES:
+        raise BadInput(f"{name[:24]!r}... cannot name {kind}: the limit is {MAX_NAME_BYTES} bytes")
+    return name
+
+
+def check_fps_name(name: str) -> str:
+    if "." in name or "=" in name:
+        raise BadInput(f"{name!r} cannot name an FPS: '.' and '=' belong to NAME.KEY=VALUE")
+    return check_name(name, "an FPS")
+
+
+def names_with(suffix: str, folder: Path) -> list[str]:
+    found = (entry for entry in os.listdir(folder) if entry.endswith(suffix))
+    return sorted(entry.removesuffix(suffix) for entry in found if not entry.startswith("."))
+
+
+def missing(kind: str, path: Path, suffix: str) -> NotFound:
+    name = path.name.removesuffix(suffix)
+    hint = did_you_mean(name, set(names_with(suffix, path.parent)) - {name})
+    return NotFound(f"no {kind} {name!r} in {path.parent}{hint}")
+
+
+def file_mode(folder: Path) -> int:
+    """Whoever may read or write the folder may do the same to its files."""
+    return folder.stat().st_mode & 0o666
+
+
+def share_like_folder(descriptor: int, folder: Path) -> None:
+    mode = file_mode(folder)
+    try:
+        os.fchown(descriptor, -1, folder.stat().st_gid)
+    except PermissionError:
+        # The file keeps our own group, which must get no more than everyone else.
+        mode = mode & 0o606 | (mode & 0o006) << 3
+    os.fchmod(descriptor, mode)
+
+
+@contextmanager
+def draft_of(path: Path) -> Iterator[Path]:
+    """A hidden name beside `path`, with the same ending, that is gone again afterwards."""
+    draft = path.with_name(f"{DRAFT_PREFIX}{os.getpid()}-{os.urandom(4).hex()}-{path.name[-99:]}")
+    try:
+        yield draft
+    except OSError as error:
+        if error.filename == str(draft):
+            error.filename = str(path)
+        raise
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+@contextmanager
+def replacing(file: str | os.PathLike[str]) -> Iterator[Path]:
+    """A path to write a user's file at; it takes the place of `file` only once it is complete."""
+    path = Path(os.path.realpath(os.path.expanduser(file)))
+    if not path.parent.is_dir():
+        raise NotFound(f"there is no folder {path.parent}")
+    if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
+        raise Refused(f"{path} is not a file that you may replace")
+    with draft_of(path) as draft:
+        yield draft
+        with suppress(FileNotFoundError):
+            draft.chmod(stat.S_IMODE(path.stat().st_mode))
+        with opened(draft, os.O_RDONLY) as (descriptor, _):
+            os.fsync(descriptor)
+        draft.replace(path)
+
+
+@contextmanager
+def new_shared_file(path: Path, size: int, *, replace: bool) -> Iterator[tuple[mmap.mmap, int]]:
+    """Give zeroed memory and its inode to fill in; the file appears at `path` only when done."""
+    with draft_of(path) as draft:
+        descriptor = os.open(draft, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+        try:
+            share_like_folder(descriptor, path.parent)
+            try:
+                # Reserved now, so that a full folder is an error here and not a SIGBUS later.
+                os.posix_fallocate(descriptor, 0, size)
+            except OSError as error:
+                raise FpsError(
+                    f"cannot reserve {size:,} bytes for {path.name} in {path.parent}",
+                    [os.strerror(error.errno or 0)],
+                ) from None
+            yield mmap.mmap(descriptor, size), os.fstat(descriptor).st_ino
+        finally:
+            os.close(descriptor)
+        (os.replace if replace else os.link)(draft, path)
+
+
+def is_file_at(path: Path, inode: int) -> bool:
+    """False once the file has been removed or replaced."""
+    try:
+        return os.stat(path).st_ino == inode
+    except FileNotFoundError:
+        return False
+
+
+@contextmanager
+def opened(path: Path, flags: int) -> Iterator[tuple[int, os.stat_result]]:
+    """Open a plain file, without hanging on a FIFO that bears its name."""
+    descriptor = os.open(path, flags | os.O_NONBLOCK)
+    try:
+        found = os.fstat(descriptor)
+        if not stat.S_ISREG(found.st_mode):
+            raise BadFile(f"{path} is not a plain file")
+        yield descriptor, found
+    finally:
+        os.close(descriptor)
