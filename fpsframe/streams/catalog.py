@@ -1,0 +1,74 @@
+"""Finding, describing and removing streams, without NumPy and without touching a semaphore."""
+
+import ctypes
+import math
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from .. import folder
+from ..errors import NotFound
+from . import layout
+
+
+class StreamInfo(NamedTuple):
+    """A stream as its header stood when it was read."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: str
+    cnt0: int = 0
+    inode: int = 0
+    version: str = ""
+    writetime_ns: int = 0  # on CLOCK_TAI; 0 if the writer keeps no time
+    gpu: int | None = None  # milk can keep the pixels on a card
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+def stream_path(name: str) -> Path:
+    return folder.shared_folder() / (folder.check_name(name, "a stream") + layout.SUFFIX)
+
+
+def stream_names() -> list[str]:
+    names = folder.names_with(layout.SUFFIX, folder.shared_folder())
+    return [name for name in names if not name.endswith("_tmpcreate")]  # milk's drafts
+
+
+def read_layout(descriptor: int, size: int, path: Path) -> tuple[layout.Header, layout.Sections]:
+    return layout.parse(os.pread(descriptor, ctypes.sizeof(layout.Header), 0), size, str(path))
+
+
+def no_such_stream(path: Path) -> NotFound:
+    return folder.missing("stream", path, layout.SUFFIX)
+
+
+def stream_info(name: str) -> StreamInfo:
+    path = stream_path(name)
+    try:
+        with folder.opened(path, os.O_RDONLY) as (descriptor, found):
+            header, _ = read_layout(descriptor, found.st_size, path)
+    except FileNotFoundError:
+        raise no_such_stream(path) from None
+    return StreamInfo(
+        name=name,
+        shape=layout.shape_of(header),
+        dtype=layout.DATATYPES[header.datatype][0],
+        cnt0=header.cnt0,
+        inode=found.st_ino,
+        version=header.version.decode(),
+        writetime_ns=header.writetime_s * 10**9 + header.writetime_ns,
+        gpu=None if header.location == layout.ON_CPU else header.location,
+    )
+
+
+def remove_streams(*names: str) -> None:
+    """Remove all of these streams or, if one is missing, none."""
+    paths = [stream_path(name) for name in dict.fromkeys(names)]
+    absent = [str(no_such_stream(path)) for path in paths if not os.path.lexists(path)]
+    if absent:
+        raise NotFound("nothing was removed", absent)
+    for path in paths:
+        path.unlink()

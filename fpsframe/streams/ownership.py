@@ -1,0 +1,38 @@
+"""One RUN per output. Two writers would tear frames, so each holds an flock, which dies with it."""
+
+import fcntl
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from ..errors import Refused
+
+
+def own(path: Path) -> int:
+    """Lock a stream until the descriptor is closed."""
+    descriptor = os.open(path, os.O_RDWR | os.O_NONBLOCK)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        holder = _holder(os.fstat(descriptor).st_ino)
+        os.close(descriptor)
+        raise Refused(f"another RUN{holder} already writes {path}") from None
+    return descriptor
+
+
+def why_taken(path: Path) -> str | None:
+    try:
+        with suppress(FileNotFoundError):
+            os.close(own(path))
+    except Refused as refusal:
+        return str(refusal)
+    return None
+
+
+def _holder(inode: int) -> str:
+    with suppress(OSError):
+        for row in Path("/proc/locks").read_text().splitlines():
+            *_, pid, file, _, _ = row.split()
+            if file.endswith(f":{inode}"):
+                return f" (process {pid})"
+    return ""
