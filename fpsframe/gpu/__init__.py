@@ -1,0 +1,1 @@
+"""NVIDIA cards, for any module: finding them, and sharing them."""

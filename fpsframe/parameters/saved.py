@@ -1,0 +1,133 @@
+"""Parameter files: our TOML, and milk's `.fps`."""
+
+import os
+import re
+import tomllib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import tomli_w
+
+from .. import folder
+from ..errors import BadFile
+from .param import INTEGER_RANGES, PATH_TYPES, REAL_TYPES, Param, Value
+from .schema import Schema
+
+FORMAT_VERSION = 1
+MAX_FILE_BYTES = 8 * 2**20
+_OURS = "fpsframe"
+_MILK_TYPES = {
+    *INTEGER_RANGES,
+    *REAL_TYPES,
+    *PATH_TYPES,
+    "STREAMNAME",
+    "STRING",
+    "ONOFF",
+    "FPSNAME",
+}
+_MILK_UNSET = re.compile(r"null(stream|string|fname|fits|exec|dir)?", re.IGNORECASE)
+
+File = str | os.PathLike[str]
+
+
+class Saved(NamedTuple):
+    module: str
+    values: dict[str, object]
+
+    def values_for(self, params: Mapping[str, Param]) -> dict[str, object]:
+        spelling = _spellings(params)
+        values = {spelling.get(key.lower(), key): value for key, value in self.values.items()}
+        if len(values) < len(self.values):
+            raise BadFile("the file gives a key twice, in upper and in lower case")
+        return values
+
+
+def _spellings(params: Mapping[str, Param]) -> dict[str, str]:
+    return {key.lower(): key for key in params}
+
+
+def _text(file: File) -> str:
+    with open(os.path.expanduser(file), encoding="utf-8-sig") as opened:
+        try:
+            text = opened.read(MAX_FILE_BYTES + 1)
+        except UnicodeDecodeError:
+            raise BadFile(f"{file} is not UTF-8 text") from None
+    if len(text) > MAX_FILE_BYTES:
+        raise BadFile(f"{file} is over the limit of {MAX_FILE_BYTES:,} bytes for a parameter file")
+    return text
+
+
+def write(file: File, schema: Schema, values: Mapping[str, Value]) -> None:
+    if is_milks(file):
+        raise BadFile(f"{file}: .fps is milk's format, which rounds values; save as .toml")
+    tables: dict[str, Any] = {_OURS: {"format": FORMAT_VERSION, "module": schema.module}}
+    for key, param in schema.params.items():
+        if param.set_by == "user":
+            *groups, leaf = key.split(".")
+            table = tables
+            for group in groups:
+                table = table.setdefault(group, {})
+            table[leaf] = values[key]
+    with folder.replacing(file) as draft:
+        draft.write_text(tomli_w.dumps(tables), encoding="utf-8")
+
+
+def _flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, object]]:
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def read(file: File) -> Saved:
+    try:
+        pairs = list(_flattened(tomllib.loads(_text(file))))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise BadFile(f"{file} is not valid TOML: {error}") from None
+    values = dict(pairs)
+    if len(values) < len(pairs):
+        raise BadFile(f"{file} gives a key twice")
+    version = values.pop(f"{_OURS}.format", FORMAT_VERSION)
+    if version != FORMAT_VERSION:
+        raise BadFile(f"{file} has format {version}; this fpsframe reads format {FORMAT_VERSION}")
+    module = str(values.pop(f"{_OURS}.module", ""))
+    if not values:
+        raise BadFile(f"{file} holds no parameters")
+    return Saved(module, values)
+
+
+def is_milks(file: File) -> bool:
+    return Path(file).suffix.lower() == ".fps"
+
+
+def read_milks(
+    file: File, params: Mapping[str, Param], renamed: Mapping[str, str]
+) -> tuple[dict[str, object], list[str]]:
+    """The values that have a counterpart in `params`, and the keys that have none."""
+    spelling = _spellings(params) | {old.lower(): new for old, new in renamed.items()}
+    values: dict[str, object] = {}
+    skipped, reasons, owners = [], [], set()
+    for number, line in enumerate(_text(file).splitlines(), 1):
+        name, kind, value = (*line.split(maxsplit=2), "", "", "")[:3]
+        if not name or name.startswith("#"):
+            continue
+        owner, _, given = name.partition(".")
+        if not given or kind.upper() not in _MILK_TYPES:
+            reasons.append(f"line {number} is not FPS.KEY TYPE VALUE: {line.strip()[:60]!r}")
+            continue
+        owners.add(owner.lower())
+        key, value = spelling.get(given.lower(), ""), value.strip()
+        value = "" if _MILK_UNSET.fullmatch(value) else value
+        if key not in params or params[key].set_by != "user":
+            skipped.append(given)
+        elif values.setdefault(key, value) != value:
+            reasons.append(f"line {number} gives {key} a second, different value")
+    if len(owners) > 1:
+        reasons.append(f"it holds several FPS: {', '.join(sorted(owners)[:5])}")
+    if reasons or not values:
+        raise BadFile(
+            f"cannot load {file}", reasons[:20] or ["it has none of this FPS's parameters"]
+        )
+    return values, skipped

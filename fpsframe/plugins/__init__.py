@@ -1,0 +1,1 @@
+"""What a module is to the framework: its declaration, its finding, and what CONF and RUN get."""

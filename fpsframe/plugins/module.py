@@ -1,0 +1,85 @@
+"""`Module`: parameters declared once, with a CONF and a RUN function."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
+
+from ..errors import BadInput
+from ..parameters.param import Param, is_input_stream
+from ..parameters.schema import Schema, attribute, slot_code
+from ..parameters.values import coerce
+from ..processinfo.settings import DELAY, SETTINGS
+
+if TYPE_CHECKING:
+    from .conf import Conf
+    from .run import Run, Step
+
+MAX_PARAMETERS = 1000
+_OURS = ("procinfo", "fpsframe")
+_KEY = re.compile(r"[A-Za-z]\w*(\.\w+)*", re.ASCII)
+
+ConfFunction = Callable[["Conf"], None]
+RunFunction = Callable[["Run"], "Step"]
+
+
+class Module:
+    """Keys may be nested with dots. `milk_keys` maps the keys of milk's saved files to ours."""
+
+    def __init__(
+        self,
+        description: str,
+        params: Mapping[str, Param],
+        *,
+        milk_keys: Mapping[str, str] | None = None,
+    ) -> None:
+        if reasons := _objections(params):
+            raise BadInput("the module's parameters cannot be declared", reasons)
+        self.description, self.milk_keys = description, dict(milk_keys or {})
+        self.params = {
+            key: param._replace(default=coerce(param, param.default))
+            for key, param in params.items()
+        } | SETTINGS
+        if not any(map(is_input_stream, params.values())):
+            mode = "procinfo.triggermode"
+            self.params[mode] = SETTINGS[mode]._replace(default=DELAY)
+        self.conf_function: ConfFunction | None = None
+        self.run_function: RunFunction | None = None
+
+    def conf(self, function: ConfFunction) -> ConfFunction:
+        """Decorates CONF, which checks parameters together. It runs in whoever changes them."""
+        self.conf_function = function
+        return function
+
+    def run(self, function: RunFunction) -> RunFunction:
+        """Decorates RUN, which asks for its inputs and outputs and returns the `Step` to do."""
+        self.run_function = function
+        return function
+
+    def schema(self, name: str) -> Schema:
+        return Schema(name, self.conf_function is not None, self.params)
+
+
+def _objections(params: Mapping[str, Param]) -> list[str]:
+    if len(params) > MAX_PARAMETERS:
+        return [f"there are {len(params)}, and the limit is {MAX_PARAMETERS}"]
+    reasons = []
+    owners = {attribute(key).lower(): key for key in SETTINGS}
+    for key, param in params.items():
+        if not _KEY.fullmatch(key) or len(key) > 200 or key.split(".")[0] in _OURS:
+            reasons.append(
+                f"{key!r}: a key is words joined by dots, outside of {' and '.join(_OURS)}"
+            )
+        elif any(other.startswith(f"{key}.") for other in params):
+            reasons.append(f"{key}: it cannot be both a parameter and a group")
+        elif owners.setdefault(attribute(key).lower(), key) != key:
+            reasons.append(f"{key}: it is too like {owners[attribute(key).lower()]}")
+        elif not isinstance(param, Param):
+            reasons.append(f"{key}: declare it with a function of fpsframe.param")
+        elif param.set_by == "run" and not slot_code(param):
+            reasons.append(f"{key}: RUN can set numbers, switches and choices, but not text")
+        else:
+            try:
+                coerce(param, param.default)
+            except BadInput as error:
+                reasons.append(f"{key}: its default {error}")
+    return reasons

@@ -1,0 +1,1 @@
+"""processinfo: one process's state, control word, heartbeat, counters and timing."""

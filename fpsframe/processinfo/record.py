@@ -1,0 +1,122 @@
+"""A process's file, `NAME.fpsf-run` or `NAME.fpsf-conf`. docs/formats.md gives its bytes."""
+
+import ctypes
+import mmap
+import os
+import threading
+import time
+from ctypes import c_int64
+from pathlib import Path
+from typing import NamedTuple
+
+from .. import folder
+from ..formats import Format, TwoCopies
+
+FORMAT = Format("an fpsframe process record", b"FPSF-PRC", 1)
+RING_LENGTH = 4096
+UNKNOWN = -1
+_MESSAGE_BYTES = 4096
+
+# milk's CTRLval and loopstat.
+ORDER_RUN, ORDER_PAUSE, ORDER_STEP, ORDER_EXIT, ORDER_SKIP = 0, 1, 2, 3, 5
+INIT, ACTIVE, PAUSED, STOPPED, FAILED, SKIPPING = range(6)
+
+
+class Status(ctypes.Structure):
+    """Times are nanoseconds on CLOCK_MONOTONIC. Only `control` is written from outside."""
+
+    _fields_ = (
+        ("preamble", ctypes.c_byte * 16),
+        ("pid", c_int64),
+        ("start_ticks", c_int64),  # tells this process from a later one with its PID
+        ("control", c_int64),
+        ("loopstat", c_int64),
+        ("released", c_int64),  # the process has let go of everything, and lives on for other work
+        ("looping_since", c_int64),
+        ("heartbeat", c_int64),
+        ("last_step", c_int64),
+        ("loopcnt", c_int64),
+        ("missed", c_int64),
+        ("withheld", c_int64),
+        ("timeouts", c_int64),
+        ("exec_overruns", c_int64),
+        ("iter_overruns", c_int64),
+        ("timed", c_int64),  # entries ever written to the ring
+        ("triggermode", c_int64),
+        ("semaphore", c_int64),
+        ("manner", c_int64),
+        ("trigger", ctypes.c_char * 80),
+    )
+
+
+class Timing(ctypes.Structure):
+    """One step, in nanoseconds or UNKNOWN."""
+
+    _fields_ = (("interval", c_int64), ("execution", c_int64), ("latency", c_int64))
+
+
+_RING_AT = ctypes.sizeof(Status)
+_MESSAGE_AT = _RING_AT + RING_LENGTH * ctypes.sizeof(Timing)
+_FILE_BYTES = _MESSAGE_AT + TwoCopies.size(_MESSAGE_BYTES)
+
+
+class KernelView(NamedTuple):
+    state: str
+    start_ticks: int
+
+
+def kernel_view(pid: int) -> KernelView | None:
+    """None if there is no such process, or only a zombie that holds nothing any more."""
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as file:
+            fields = file.read().rpartition(b")")[2].split()
+    except (FileNotFoundError, ProcessLookupError):
+        return None
+    state, threads = fields[0].decode(), int(fields[17])
+    # The main thread turns zombie first; files and locks go with the last thread.
+    return None if state in "ZX" and threads <= 1 else KernelView(state, int(fields[19]))
+
+
+class Record:
+    def __init__(self, memory: mmap.mmap, inode: int) -> None:
+        self.inode = inode
+        self.status = Status.from_buffer(memory)
+        self.ring = (Timing * RING_LENGTH).from_buffer(memory, _RING_AT)
+        self._message = TwoCopies(memory, _MESSAGE_AT, _MESSAGE_BYTES)
+        self._one_writer = threading.Lock()
+
+    @classmethod
+    def open(cls, path: Path) -> "Record":
+        return cls(*FORMAT.open(path, _FILE_BYTES))
+
+    @classmethod
+    def blank(cls) -> "Record":
+        """The record of a process that has never been started."""
+        record = cls(mmap.mmap(-1, _FILE_BYTES), 0)
+        record.status.loopstat, record.status.semaphore = STOPPED, UNKNOWN
+        return record
+
+    @classmethod
+    def claim(cls, path: Path) -> "Record":
+        """Make a new record for this process. The caller holds the FPS's writer lock."""
+        with folder.new_shared_file(path, _FILE_BYTES, replace=True) as (memory, inode):
+            memory.write(FORMAT.preamble)
+            record = cls(memory, inode)
+            status, myself = record.status, kernel_view(os.getpid())
+            status.pid, status.start_ticks = os.getpid(), myself.start_ticks if myself else 0
+            status.heartbeat, status.semaphore = time.monotonic_ns(), UNKNOWN
+        return record
+
+    def process(self) -> KernelView | None:
+        """The kernel's view of the very process that wrote this record, while it lives."""
+        view = kernel_view(self.status.pid) if self.status.pid > 0 else None
+        return view if view and view.start_ticks == self.status.start_ticks else None
+
+    @property
+    def message(self) -> str:
+        return self._message.read()[1].decode(errors="ignore")
+
+    @message.setter
+    def message(self, text: str) -> None:
+        with self._one_writer:
+            self._message.commit(text.encode(errors="replace")[:_MESSAGE_BYTES])

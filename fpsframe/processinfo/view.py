@@ -1,0 +1,141 @@
+"""`ProcessInfo`: the true state of an FPS's RUN or CONF process, seen from outside."""
+
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Literal
+
+from .. import folder
+from . import record as layout
+from . import timing
+from .record import Record
+from .settings import TRIGGER_NAMES
+
+Role = Literal["run", "conf"]
+ProcessState = Literal["starting", "running", "paused", "stalled", "stopped", "failed", "crashed"]
+LIVE_STATES = ("starting", "running", "paused", "stalled")
+_STALLED_AFTER_NS = 800_000_000
+_MANNERS = ("sleep", "spin", "spin when due")
+
+
+def record_path(block: Path, role: Role) -> Path:
+    return block.with_name(f"{block.name}-{role}")
+
+
+class ProcessInfo:
+    """Every attribute is read afresh from shared memory, and follows restarts."""
+
+    def __init__(self, block: Path, role: Role) -> None:
+        self.name = block.stem if role == "run" else f"{block.stem}.conf"
+        self.role = role
+        self.path = record_path(block, role)
+        self._record: Record | None = None
+
+    @property
+    def record(self) -> Record:
+        if self._record is None or not folder.is_file_at(self.path, self._record.inode):
+            try:
+                self._record = Record.open(self.path)
+            except FileNotFoundError:
+                if self._record is None or self._record.inode:
+                    self._record = Record.blank()
+        return self._record
+
+    @property
+    def state(self) -> ProcessState:
+        record = self.record
+        # In this order, a process that ends cleanly in between is not taken for crashed.
+        process, now = record.process(), time.monotonic_ns()
+        loopstat = record.status.loopstat
+        if loopstat in (layout.STOPPED, layout.FAILED):
+            return "stopped" if loopstat == layout.STOPPED else "failed"
+        if process is None:
+            return "crashed"
+        if process.state in "Tt":
+            return "stalled"
+        if loopstat == layout.INIT:
+            return "starting"
+        if now - record.status.heartbeat > _STALLED_AFTER_NS:
+            return "stalled"
+        return "paused" if loopstat == layout.PAUSED else "running"
+
+    @property
+    def is_live(self) -> bool:
+        return self.state in LIVE_STATES
+
+    @property
+    def pid(self) -> int | None:
+        """Of the present process, or else of the last one."""
+        return int(self.record.status.pid) or None
+
+    @property
+    def message(self) -> str:
+        return self.record.message
+
+    @property
+    def loopcnt(self) -> int:
+        return int(self.record.status.loopcnt)
+
+    @property
+    def missed(self) -> int:
+        """Frames that were overwritten before the loop came to them, other than in a pause."""
+        return int(self.record.status.missed)
+
+    @property
+    def withheld(self) -> int:
+        """Steps that published nothing, such as for a frame that was not finite."""
+        return int(self.record.status.withheld)
+
+    @property
+    def timeouts(self) -> int:
+        return int(self.record.status.timeouts)
+
+    @property
+    def idle_seconds(self) -> float | None:
+        """For how long a running loop has had nothing to do."""
+        status = self.record.status
+        if self.role != "run" or self.state != "running":
+            return None
+        latest: int = max(status.last_step, status.looping_since)
+        return (time.monotonic_ns() - latest) / 1e9
+
+    def samples(self) -> timing.Samples:
+        return timing.samples(self.record)
+
+    def timings(self) -> timing.Timings:
+        latest, idle = self.samples(), self.idle_seconds
+        return timing.timings(latest, None if idle is None else int(idle * 1e9))
+
+    def as_dict(self) -> dict[str, Any]:
+        """Everything, as `fps ps --json` gives it."""
+        status, state, figures = self.record.status, self.state, self.timings()
+        cpus = priority = None
+        if state in LIVE_STATES:
+            with suppress(ProcessLookupError):
+                cpus = sorted(os.sched_getaffinity(status.pid))
+                priority = os.sched_getparam(status.pid).sched_priority
+        looped = self.role == "run" and status.looping_since
+        spreads = {"exec": figures.execution, "latency": figures.latency, "jitter": figures.jitter}
+        counters = ("loopcnt", "missed", "withheld", "timeouts", "exec_overruns", "iter_overruns")
+        return {
+            "name": self.name,
+            "role": self.role,
+            "pid": status.pid or None,
+            "state": state,
+            "message": self.message,
+            "skipping": status.loopstat == layout.SKIPPING and state == "running",
+            "step_pending": status.control == layout.ORDER_STEP and state == "paused",
+            **{counter: getattr(status, counter) for counter in counters},
+            "idle_s": self.idle_seconds,
+            "rate_hz": figures.rate_hz,
+            **{f"{name}_us": spread and spread._asdict() for name, spread in spreads.items()},
+            "triggermode": dict(enumerate(TRIGGER_NAMES)).get(status.triggermode)
+            if looped
+            else None,
+            "trigger": status.trigger.decode(errors="replace") or None,
+            "semaphore": status.semaphore if status.semaphore >= 0 else None,
+            "waiting": dict(enumerate(_MANNERS)).get(status.manner) if looped else None,
+            "cpus": cpus,
+            "priority": priority,
+        }
