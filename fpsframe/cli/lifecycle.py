@@ -1,0 +1,90 @@
+"""Commands that start, steer and stop processes. Each returns once its effect is real."""
+
+import click
+
+from fpsframe import FPS
+
+from .group import fps_argument, main, remark
+
+tmux_option = click.option("--tmux", is_flag=True, help="Start it in the FPS's tmux session.")
+
+
+@main.command()
+@fps_argument
+@tmux_option
+def runstart(name: str, tmux: bool) -> None:
+    """Start RUN, and return once its loop waits for frames."""
+    fps = FPS(name)
+    was_live = fps.processinfo.is_live
+    fps.run_start(tmux=tmux)
+    state, message = fps.processinfo.state, fps.processinfo.message
+    if was_live and state != "running":
+        remark(f"{name} was started before, and is {state}")
+    elif message and not was_live:
+        remark(f"{name}: {message}")
+
+
+@main.command()
+@fps_argument
+def runstop(name: str) -> None:
+    """Stop RUN, by force if need be, and return once it is gone."""
+    FPS(name).run_stop()
+
+
+@main.command()
+@fps_argument
+@tmux_option
+def confstart(name: str, tmux: bool) -> None:
+    """Keep CONF running, so that its checks follow streams and files."""
+    FPS(name).conf_start(tmux=tmux)
+
+
+@main.command()
+@fps_argument
+def confstop(name: str) -> None:
+    """Stop the CONF process."""
+    FPS(name).conf_stop()
+
+
+@main.command()
+@fps_argument
+def run(name: str) -> None:
+    """Be RUN, in the foreground, until Ctrl-C or `fps runstop`."""
+    FPS(name).run()
+
+
+@main.command()
+@fps_argument
+def pause(name: str) -> None:
+    """Hold the loop between two frames."""
+    FPS(name).pause()
+
+
+@main.command()
+@fps_argument
+def resume(name: str) -> None:
+    """End a pause or a skip."""
+    FPS(name).resume()
+
+
+@main.command()
+@fps_argument
+def step(name: str) -> None:
+    """Do one frame, then pause."""
+    if not FPS(name).step():
+        remark(f"{name} has no new frame: it will do the next that comes, and stay paused")
+
+
+@main.command()
+@fps_argument
+def skip(name: str) -> None:
+    """Go on counting frames, but compute nothing, until `fps resume`."""
+    FPS(name).skip()
+
+
+@main.command()
+@fps_argument
+@click.option("--timeout", type=click.FloatRange(0), help="Fail after this many seconds.")
+def wait(name: str, timeout: float | None) -> None:
+    """Wait for RUN to end. Fails if it failed or crashed."""
+    FPS(name).wait(timeout)

@@ -1,0 +1,200 @@
+"""`FPS`: a handle on one instance of a module, for its parameters and its processes."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any, Self
+
+from .errors import BadFile, NotFound
+from .launch import control
+from .launch.log import Log
+from .parameters.param import Param, Value
+from .parameters.schema import Message
+from .parameters.values import unknown_key
+from .plugins.instance import Instance
+from .processinfo.view import ProcessInfo
+
+PathLike = str | os.PathLike[str]
+
+
+class FPS:
+    """`fps[key]` reads a parameter and `fps[key] = value` changes it, checked and at once.
+
+    Every method returns when its effect is real, or raises an `FpsError` that says why not.
+    """
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._instance = Instance(name)
+        self._instance.require()
+
+    @classmethod
+    def create(
+        cls, name: str, module: PathLike, values: Mapping[str, object] | None = None
+    ) -> Self:
+        """`module` is a registered name or a `.py` file."""
+        Instance(name).create(module, values or {})
+        return cls(name)
+
+    @property
+    def module(self) -> str:
+        return self._instance.block.schema.module
+
+    @property
+    def params(self) -> Mapping[str, Param]:
+        """Each parameter's declaration."""
+        return self._instance.block.schema.params
+
+    def __getitem__(self, key: str) -> Any:
+        block = self._instance.block
+        if key not in block.schema.params:
+            raise unknown_key(key, block.schema.params)
+        values = block.state.values
+        return values[key] if key in values else block.run_outputs()[key]
+
+    def __setitem__(self, key: str, value: object) -> None:
+        self._instance.change({key: value})
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.params)
+
+    def __contains__(self, key: object) -> bool:
+        return key in self.params
+
+    def update(self, values: Mapping[str, object]) -> None:
+        """Change several parameters as one: no step sees some without the others."""
+        self._instance.change(values)
+
+    def as_dict(self) -> dict[str, Value]:
+        block = self._instance.block
+        values = block.state.values | block.run_outputs()
+        return {key: values[key] for key in block.schema.params}
+
+    @property
+    def problems(self) -> tuple[Message, ...]:
+        """What the last CONF found against a start. Reading them runs no code."""
+        return self._instance.block.state.findings.problems
+
+    @property
+    def notes(self) -> tuple[Message, ...]:
+        """What the last CONF found to be allowed, but perhaps not meant."""
+        return self._instance.block.state.findings.notes
+
+    @property
+    def hidden(self) -> tuple[str, ...]:
+        """The keys that do not apply, given the others."""
+        return self._instance.block.state.findings.hidden
+
+    def check(self) -> tuple[Message, ...]:
+        """Run CONF now."""
+        return self._instance.check().findings.problems
+
+    @property
+    def processinfo(self) -> ProcessInfo:
+        return self._instance.run_info
+
+    @property
+    def conf_processinfo(self) -> ProcessInfo:
+        return self._instance.conf_info
+
+    def run_start(self, *, tmux: bool = False, timeout: float = control.START_SECONDS) -> None:
+        """Returns once the loop waits for frames, with its outputs created and its code warm."""
+        control.start(self._instance, self.processinfo, _spawner(tmux), timeout)
+
+    def run_stop(self) -> None:
+        """By the control word, then SIGTERM, then SIGKILL. Returns once the process is gone."""
+        control.stop(self.processinfo)
+
+    def conf_start(self, *, tmux: bool = False, timeout: float = control.START_SECONDS) -> None:
+        """Keep CONF running, so that `problems` follows streams and files as they come and go."""
+        control.start(self._instance, self.conf_processinfo, _spawner(tmux), timeout)
+
+    def conf_stop(self) -> None:
+        control.stop(self.conf_processinfo)
+
+    def run(self) -> None:
+        """Be the RUN process, in the main thread, until the loop is stopped."""
+        from .launch.process import Process
+
+        process = Process(self._instance, "run")
+        try:
+            process.serve(echo=True)
+        finally:
+            process.release()
+
+    def pause(self) -> None:
+        control.pause(self.processinfo)
+
+    def resume(self) -> None:
+        """End a pause or a skip."""
+        control.resume(self.processinfo)
+
+    def step(self) -> bool:
+        """Do one frame and pause. False if none has come yet: the next to come will be done."""
+        return control.step(self.processinfo)
+
+    def skip(self) -> None:
+        """Go on counting frames, but compute and publish nothing."""
+        control.skip(self.processinfo)
+
+    def wait(self, timeout: float | None = None) -> None:
+        """Wait for RUN to end. Raises if it failed or crashed."""
+        control.wait(self.processinfo, timeout)
+
+    def log(self) -> str:
+        return Log(self._instance).read()
+
+    def save(self, file: PathLike) -> None:
+        """Write the values as TOML, in place of the file in one move."""
+        from .parameters import saved
+
+        block = self._instance.block
+        saved.write(file, block.schema, block.state.values)
+
+    def load(self, file: PathLike) -> list[str]:
+        """Take the values of a TOML file, or of milk's `.fps`, as one change.
+
+        Gives the keys of a milk file that have no counterpart here.
+        """
+        from .parameters import saved
+
+        if not saved.is_milks(file):
+            self.update(saved.read(file).values_for(self.params))
+            return []
+        values, skipped = saved.read_milks(file, self.params, self._instance.module().milk_keys)
+        self.update(values)
+        return skipped
+
+    @classmethod
+    def from_file(cls, name: str, file: PathLike) -> Self:
+        """Create an FPS from what `save` wrote."""
+        from .parameters import saved
+
+        contents = None if saved.is_milks(file) else saved.read(file)
+        if not contents or not contents.module:
+            raise NotFound(f"there is no FPS {name!r}, and {file} names no module: create it first")
+        return cls.create(name, contents.module, contents.values)
+
+    def remove(self, *, force: bool = False) -> None:
+        """Remove the block, its records, log and lock, but no stream. `force` stops it first."""
+        remove_fps(self.name, force=force)
+
+    def __repr__(self) -> str:
+        return f"FPS({self.name!r})"
+
+
+def remove_fps(name: str, *, force: bool = False) -> None:
+    """As `FPS.remove`, but also for a block that is too damaged to open."""
+    instance = Instance(name)
+    for info in (instance.run_info, instance.conf_info) if force else ():
+        with suppress(BadFile):
+            control.stop(info)
+    instance.remove()
+
+
+def _spawner(tmux: bool) -> control.Spawn:
+    if tmux:
+        from .launch.tmux import spawn_in_tmux
+
+        return spawn_in_tmux
+    return control.spawn_detached

@@ -1,0 +1,70 @@
+"""Starting a process in the FPS's own tmux session, with milk's ctrl, conf and run windows.
+
+tmux runs the process itself, so nothing is typed and no shell sees a name.
+"""
+
+import os
+import re
+import shutil
+import zlib
+
+import libtmux
+
+from ..errors import FpsError, NotFound, Refused
+from ..plugins.instance import Instance
+from ..processinfo.view import Role
+from .control import command
+
+_WINDOWS = ("ctrl", "conf", "run")
+_OWNER = "@fpsframe"
+# The server's environment is that of whoever started it, perhaps long ago.
+_PASSED_ON = re.compile(r"(MILK|FPSFRAME|NUMBA|CUDA|CUPY|OPENBLAS|LC)_\w+|PYTHON\w+|\w*PATH|LANG")
+
+
+def session_name(name: str) -> str:
+    """The FPS's name, unless tmux would read something into it."""
+    plain = re.sub(r"[^\w-]", "_", name, flags=re.ASCII)
+    return name if plain == name else f"{plain}-{zlib.crc32(name.encode()):08x}"
+
+
+def _tmux(*words: str) -> list[str]:
+    # tmux takes a word that ends in ";" for the end of a command.
+    result = libtmux.Server().cmd(*(re.sub(r";\Z", r"\;", word) for word in words))
+    if result.returncode:
+        raise FpsError(f"tmux {words[0]} failed", result.stderr)
+    return result.stdout
+
+
+def _session(instance: Instance, settings: list[str]) -> str:
+    """The target that names the FPS's session and no other, made if need be."""
+    name, owner = session_name(instance.name), os.fsencode(instance.path).hex()
+    target = f"={name}:"
+    if libtmux.Server().cmd("has-session", "-t", target).returncode:
+        _tmux("new-session", "-d", "-s", name, "-n", _WINDOWS[0], *settings)
+        _tmux("set-option", "-t", target, _OWNER, owner)
+    elif _tmux("show-options", "-qv", "-t", target, _OWNER) != [owner]:
+        raise Refused(f"the tmux session {name!r} belongs to something else, such as milk")
+    present = _tmux("list-windows", "-t", target, "-F", "#{window_name}")
+    for window in _WINDOWS:
+        if window not in present:
+            _tmux("new-window", "-d", "-t", target, "-n", window)
+    return target
+
+
+def spawn_in_tmux(instance: Instance, role: Role) -> int:
+    if not shutil.which("tmux"):
+        raise NotFound("tmux is not installed: install it, or start without tmux")
+    environment = {key: value for key, value in os.environ.items() if _PASSED_ON.fullmatch(key)}
+    environment["MILK_SHM_DIR"] = str(instance.path.parent)
+    settings = [word for pair in environment.items() for word in ("-e", "=".join(pair))]
+    # The lock keeps a second start from respawning the window of a first that has just claimed it.
+    with instance.lock:
+        info = instance.run_info if role == "run" else instance.conf_info
+        if info.is_live and info.pid:
+            return info.pid
+        window = f"{_session(instance, settings)}={role}"
+        _tmux("set-option", "-w", "-t", window, "remain-on-exit", "on")
+        _tmux(
+            "respawn-window", "-k", "-t", window, *settings, "--", *command(instance, role), "echo"
+        )
+        return int(_tmux("display-message", "-p", "-t", window, "#{pane_pid}")[0])

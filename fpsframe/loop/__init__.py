@@ -1,0 +1,1 @@
+"""The one loop: obey the control word, wait for the trigger, step, publish, and time it all."""

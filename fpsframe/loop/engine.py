@@ -1,0 +1,142 @@
+"""The loop itself. It returns to Python only to stop, or for something that needs new set-up."""
+
+from ..native.compiler import compiled
+from ..native.libc import MILLISECOND, SECOND, monotonic, sleep_until
+from ..native.memory import load, relax, store, swap_if
+from ..processinfo.record import (
+    ACTIVE,
+    ORDER_EXIT,
+    ORDER_PAUSE,
+    ORDER_SKIP,
+    ORDER_STEP,
+    PAUSED,
+    SKIPPING,
+)
+from ..processinfo.settings import DELAY, IMMEDIATE, ON_SEMAPHORE, WAIT_AUTO, WAIT_SPIN
+from ..streams.port import NO_SEMAPHORE, header_at, port_at
+from ..streams.reading import hold_semaphore
+from ..streams.waiting import SLEEP, SPIN, SPIN_WHEN_DUE, WAKE_UP_MARGIN, await_frame
+from .frame import DONE, NEEDS_PYTHON, STEP_RAISED, do_frame, refresh_parameters
+from .stage import Stage, feed_at, integer_at, real_at, settings_at, stage_at, status_at
+
+TOLD_TO_EXIT, COUNT_REACHED = -1, -2
+_SLICE = 20 * MILLISECOND  # no wait is longer, so orders are obeyed however silent the input
+_PAUSED_NAP = 5 * MILLISECOND
+
+
+@compiled
+def _manner(stage: Stage) -> int:
+    wish = settings_at(stage.record).procinfo_wait
+    if wish == WAIT_AUTO and load(stage, "may_spin"):
+        return SPIN_WHEN_DUE
+    return SPIN if wish == WAIT_SPIN else SLEEP
+
+
+@compiled
+def _await_moment(moment: int, manner: int, now: int) -> bool:
+    wake = moment if manner == SLEEP else moment - WAKE_UP_MARGIN
+    if now < wake:
+        sleep_until(min(wake, now + _SLICE))
+        return False
+    while monotonic() < moment:
+        relax()
+    return True
+
+
+@compiled
+def _earliest_start(stage: Stage) -> int:
+    if not stage.pace:
+        return 0
+    amount = real_at(stage.pace).value if stage.pace_is_real else integer_at(stage.pace).value
+    return int(status_at(stage.status).last_step + int(min(amount * stage.pace_nanoseconds, 1e18)))
+
+
+@compiled
+def _await_trigger(stage: Stage, mode: int, now: int) -> bool:
+    status, settings, manner = status_at(stage.status), settings_at(stage.record), _manner(stage)
+    status.triggermode, status.manner = mode, manner
+    earliest = _earliest_start(stage)
+    if now < earliest and not _await_moment(earliest, manner, now):
+        return False
+    if mode == IMMEDIATE:
+        return True
+    if mode == DELAY:
+        period = int(settings.procinfo_triggerdelay * SECOND)
+        # Steps keep to a grid, but a late one starts a new grid rather than a burst.
+        due = max(stage.due + period, now - period // 2) if stage.due else now
+        if not _await_moment(due, manner, now):
+            return False
+        stage.due = due
+        return True
+    port = feed_at(stage.feeds).port
+    arrived = await_frame(port, mode, manner, now + _SLICE)
+    status.semaphore = port_at(port).semaphore
+    timeout = int(settings.procinfo_triggertimeout * SECOND)
+    if arrived:
+        stage.silent_since = 0
+    elif not stage.silent_since:
+        stage.silent_since = now
+    elif timeout:
+        expired = (now - stage.silent_since) // timeout
+        status.timeouts += expired
+        stage.silent_since += expired * timeout
+    return arrived
+
+
+@compiled
+def _forget_backlog(stage: Stage, keep: int) -> None:
+    """Frames that came before the start or in a pause were not missed, nor were they late."""
+    stage.after_break, stage.silent_since = True, 0
+    if stage.feed_count:
+        port = port_at(feed_at(stage.feeds).port)
+        header = header_at(port.header)
+        backlog = max(load(header, "cnt0") - port.seen - keep, 0)
+        port.seen += backlog
+        port.posts_due += backlog
+        port.writetime = header.writetime_s * SECOND + header.writetime_ns
+
+
+@compiled
+def run_loop(address: int) -> int:
+    """Gives TOLD_TO_EXIT, COUNT_REACHED, NEEDS_PYTHON or STEP_RAISED."""
+    stage = stage_at(address)
+    status, settings = status_at(stage.status), settings_at(stage.record)
+    if not status.looping_since:
+        status.looping_since, status.semaphore = monotonic(), NO_SEMAPHORE
+        _forget_backlog(stage, 0)
+        if stage.feed_count and settings.procinfo_triggermode == ON_SEMAPHORE:
+            hold_semaphore(feed_at(stage.feeds).port)
+            status.semaphore = port_at(feed_at(stage.feeds).port).semaphore
+    triggered, mode, paused = False, IMMEDIATE, False
+    while True:
+        now = status.heartbeat = monotonic()
+        store(stage, "passes", stage.passes + 1)
+        if load(stage, "interrupt") or (refresh_parameters(stage) and stage.returns_on_change):
+            return NEEDS_PYTHON
+        order = load(status, "control")
+        if order == ORDER_EXIT:
+            return TOLD_TO_EXIT
+        if 0 <= settings.procinfo_loopcntMax <= status.loopcnt:
+            return COUNT_REACHED
+        if paused:
+            _forget_backlog(stage, 1)
+        paused = order == ORDER_PAUSE
+        if paused or order == ORDER_STEP:
+            store(status, "loopstat", PAUSED)
+        else:
+            store(status, "loopstat", SKIPPING if order == ORDER_SKIP else ACTIVE)
+
+        if paused:
+            triggered = False
+            sleep_until(now + _PAUSED_NAP)
+        elif not triggered:
+            # Go round once more before the step: orders may have come during the wait.
+            mode = settings.procinfo_triggermode
+            triggered = _await_trigger(stage, mode, now)
+        else:
+            triggered = False
+            outcome = do_frame(stage, mode, order != ORDER_SKIP, now)
+            if outcome in (NEEDS_PYTHON, STEP_RAISED):
+                return outcome
+            if outcome == DONE and order == ORDER_STEP:
+                swap_if(status, "control", ORDER_STEP, ORDER_PAUSE)

@@ -1,0 +1,82 @@
+"""What the compiled loop knows of a module: addresses, filled in by Python."""
+
+import ctypes
+from ctypes import c_double, c_int64
+
+from ..native.memory import viewer
+from ..parameters.schema import record_type
+from ..processinfo.record import Status, Timing
+from ..processinfo.settings import SETTINGS
+
+
+class Feed(ctypes.Structure):
+    """An input."""
+
+    _fields_ = (
+        ("port", c_int64),
+        ("target", c_int64),  # where a frame is copied to; 0 for a trigger that is not read
+        ("convert", c_int64),  # a Bound from there to the step's array; 0 if that is the target
+        ("every_step", c_int64),  # copied even if its count has not moved
+    )
+
+
+class Sink(ctypes.Structure):
+    """An output."""
+
+    _fields_ = (("port", c_int64), ("source", c_int64))
+
+
+class Calls(ctypes.Structure):
+    """A step's Bounds, behind one address so that they are swapped together."""
+
+    _fields_ = (("before_publishing", c_int64), ("after_publishing", c_int64))
+
+
+class Stage(ctypes.Structure):
+    _fields_ = (
+        ("status", c_int64),
+        ("ring", c_int64),
+        # Parameters: the block's two copies, and the record that the step reads.
+        ("copies", c_int64),
+        ("copy_stride", c_int64),
+        ("record", c_int64),
+        ("number_bytes", c_int64),
+        ("generation", c_int64),
+        ("returns_on_change", c_int64),
+        ("pace", c_int64),  # the parameter that gives the least period, or 0
+        ("pace_is_real", c_int64),
+        ("pace_nanoseconds", c_double),
+        # Streams. The first feed is the trigger.
+        ("feeds", c_int64),
+        ("feed_count", c_int64),
+        ("sinks", c_int64),
+        ("sink_count", c_int64),
+        # Written by other threads while the loop runs.
+        ("calls", c_int64),
+        ("interrupt", c_int64),
+        ("may_spin", c_int64),
+        # The loop's own.
+        ("passes", c_int64),
+        ("due", c_int64),
+        ("silent_since", c_int64),
+        ("after_break", c_int64),  # the next frame may have waited through no fault of the loop
+    )
+
+
+class _Integer(ctypes.Structure):
+    _fields_ = (("value", c_int64),)
+
+
+class _Real(ctypes.Structure):
+    _fields_ = (("value", c_double),)
+
+
+stage_at = viewer(Stage)
+feed_at = viewer(Feed)
+sink_at = viewer(Sink)
+calls_at = viewer(Calls)
+status_at = viewer(Status)
+timing_at = viewer(Timing)
+settings_at = viewer(record_type(SETTINGS))
+integer_at = viewer(_Integer)
+real_at = viewer(_Real)
