@@ -1,0 +1,85 @@
+"""The product on the CPU: eight rows at a time, stored so that memory is read in one sweep."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fpsframe.native import lanes
+from fpsframe.native.bound import Bound
+from fpsframe.native.compiler import compiled
+from fpsframe.native.lanes import LANES
+from fpsframe.native.memory import aligned_zeros
+from fpsframe.native.team import Team
+
+_BLOCK_ROWS = 8
+_PREFETCH_AHEAD = 1024  # elements
+_LEAST_BYTES_PER_THREAD = 128 * 1024  # below this, handing over costs more than it saves
+
+
+class CpuProduct:
+    """`multiply` sets `y` to `weights @ x`."""
+
+    path = "cpu"
+
+    def __init__(self, weights: NDArray[Any], threads: int) -> None:
+        rows, columns = weights.shape
+        self.x = aligned_zeros(columns + -columns % LANES, np.float32)
+        self.y = aligned_zeros(rows, np.float32)
+        blocks = -(-rows // _BLOCK_ROWS)
+        shares = max(1, min(threads, blocks, weights.nbytes // _LEAST_BYTES_PER_THREAD))
+        edges = [share * blocks // shares * _BLOCK_ROWS for share in range(shares + 1)]
+        jobs = [
+            Bound(_multiply, _interleaved(weights[start:stop]), self.x, self.y[start:stop])
+            for start, stop in pairwise(edges)
+        ]
+        self._team = Team(jobs) if shares > 1 else None
+        self.multiply = self._team.together if self._team else jobs[0]
+
+    def close(self) -> None:
+        if self._team:
+            self._team.close()
+
+
+def _interleaved(weights: NDArray[Any]) -> NDArray[Any]:
+    """Whole blocks as (block, vector, row, lane), then the odd rows as they are."""
+    rows, columns = weights.shape
+    vectors, blocks = -(-columns // LANES), rows // _BLOCK_ROWS
+    packed = aligned_zeros((rows, vectors * LANES), weights.dtype)
+    packed[:, :columns] = weights
+    for block in packed[: blocks * _BLOCK_ROWS].reshape(blocks, _BLOCK_ROWS, vectors, LANES):
+        block.ravel()[:] = block.swapaxes(0, 1).flatten()
+    return packed.ravel().view(np.uint16 if weights.dtype == np.float16 else np.float32)
+
+
+@compiled
+def _accumulate(weights: NDArray[Any], at: int, inputs: Any, sums: Any) -> Any:
+    lanes.prefetch(weights, at + _PREFETCH_AHEAD)
+    return lanes.multiply_add(lanes.load(weights, at), inputs, sums)
+
+
+@compiled
+def _multiply(weights: NDArray[Any], x: NDArray[np.float32], y: NDArray[np.float32]) -> None:
+    at = 0
+    for first in range(0, y.size - _BLOCK_ROWS + 1, _BLOCK_ROWS):
+        s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = lanes.zeros()
+        for column in range(0, x.size, LANES):
+            inputs = lanes.load(x, column)
+            s0 = _accumulate(weights, at, inputs, s0)
+            s1 = _accumulate(weights, at + LANES, inputs, s1)
+            s2 = _accumulate(weights, at + 2 * LANES, inputs, s2)
+            s3 = _accumulate(weights, at + 3 * LANES, inputs, s3)
+            s4 = _accumulate(weights, at + 4 * LANES, inputs, s4)
+            s5 = _accumulate(weights, at + 5 * LANES, inputs, s5)
+            s6 = _accumulate(weights, at + 6 * LANES, inputs, s6)
+            s7 = _accumulate(weights, at + 7 * LANES, inputs, s7)
+            at += _BLOCK_ROWS * LANES
+        for row, sums in enumerate((s0, s1, s2, s3, s4, s5, s6, s7)):
+            y[first + row] = lanes.total(sums)
+    for row in range(y.size - y.size % _BLOCK_ROWS, y.size):
+        sums = lanes.zeros()
+        for column in range(0, x.size, LANES):
+            sums = _accumulate(weights, at, lanes.load(x, column), sums)
+            at += LANES
+        y[row] = lanes.total(sums)

@@ -1,0 +1,149 @@
+"""The product on a GPU: buffers, kernels and graphs, set up through CuPy."""
+
+import ctypes
+import os
+import weakref
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from importlib import resources
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fpsframe.errors import BadInput, FpsError
+from fpsframe.gpu.devices import driver_function, open_gpu
+from fpsframe.native.bound import Bound
+from fpsframe.native.memory import aligned_zeros
+
+from .exchange import BLANK, DRIVER_CALLS, Link, Mailbox, Slots, exchange
+from .tiling import SLOTS, THREADS, Tiling, tile
+
+_FETCH_THREADS = 64
+
+
+class GpuProduct:
+    """`multiply` sets `y` to `weights @ x`; both are in host memory."""
+
+    def __init__(self, weights: NDArray[Any], number: int, path: str) -> None:
+        device = open_gpu(number)
+        import cupy
+
+        from fpsframe.gpu.tenancy import Tenant
+
+        card = device.attributes
+        tiling = tile(weights, card["MultiProcessorCount"], card["MaxSharedMemoryPerBlockOptin"])
+        fits = tiling.cached_tasks >= 0
+        if path == "resident" and not fits:
+            raise BadInput(f"a matrix of shape {weights.shape} is too wide for a resident kernel")
+        # A card that drives a display ends any kernel that runs for long.
+        resides = path == "resident" or (path == "auto" and fits and not card["KernelExecTimeout"])
+
+        self._link = link = Link(**{name: driver_function(name) for name in DRIVER_CALLS})
+        with ExitStack() as undo, device:
+            # First, since another product's resident kernel would hold up all that follows.
+            tenant = Tenant(device, partial(_allow, link) if resides else None, path == "resident")
+            undo.callback(tenant.leave)
+            try:
+                held = _OnCard(tiling, weights, link, resides)
+            except cupy.cuda.memory.OutOfMemoryError:
+                raise FpsError(
+                    f"GPU {number} has no room for a matrix of {weights.nbytes:,} bytes"
+                ) from None
+            undo.callback(held.release, device, os.getpid())
+            undo.callback(setattr, tenant, "allow", None)
+            self.close = weakref.finalize(self, undo.pop_all().close)
+
+        self.x = aligned_zeros(4 * tiling.quads, np.float32)
+        self.y = aligned_zeros(tiling.blocks * tiling.rows, np.float32)
+        bits = (self.x.view(np.uint32), self.y.view(np.uint32))
+        self.multiply = Bound(exchange, link, held.slots, *bits)
+
+    @property
+    def path(self) -> str:
+        return "resident" if self._link.may_reside else "graph"
+
+
+def _allow(link: Link, allowed: bool) -> None:
+    link.may_reside = allowed
+    if link.mailbox and not allowed:
+        Mailbox.from_address(link.mailbox).stop = 1
+
+
+class _OnCard:
+    """All that one product holds on the card or pinned for it. Fills in the link."""
+
+    def __init__(self, tiling: Tiling, weights: NDArray[Any], link: Link, resides: bool) -> None:
+        import cupy
+
+        self._link = link
+        self._stream = stream = cupy.cuda.Stream(non_blocking=True)
+        # A pool of its own, so that the memory really goes back when a matrix is replaced.
+        self._pool = cupy.cuda.MemoryPool()
+        with stream, cupy.cuda.using_allocator(self._pool.malloc):
+            on_card = cupy.empty(
+                (tiling.blocks * tiling.rows, tiling.padded_columns), weights.dtype
+            )
+            on_card.set(tiling.padded(weights))
+            x = cupy.zeros(tiling.padded_columns, np.float32)
+            relay = cupy.empty(4 * SLOTS * tiling.quad_stride + 1, np.uint32)
+        stream.synchronize()
+        host_x = _pinned((SLOTS, 4 * tiling.quad_stride))
+        host_y = _pinned((SLOTS, tiling.blocks, tiling.row_stride))
+        mailbox = _pinned((ctypes.sizeof(Mailbox) // 4,))
+
+        source = resources.files(__package__).joinpath("mvm.cu").read_text()
+        program = cupy.RawModule(code=source, options=("--std=c++17", *tiling.defines()))
+        fetch, multiply, resident = map(program.get_function, ("fetch", "multiply", "resident"))
+        grid, block = (tiling.blocks,), (THREADS,)
+
+        def one_frame(slot: int) -> None:
+            fetch_grid = (-(-tiling.quads // _FETCH_THREADS),)
+            fetch(fetch_grid, (_FETCH_THREADS,), (_address(host_x[slot]), x))
+            multiply(grid, block, (on_card, x, _address(host_y[slot])))
+
+        def every_frame() -> None:
+            relay.data.memset_async(BLANK & 0xFF, relay.nbytes, stream)
+            arguments = (on_card, _address(host_x), relay, _address(host_y), _address(mailbox))
+            resident(grid, block, arguments, shared_mem=tiling.shared_bytes)
+
+        graphs = [self._capture(partial(one_frame, slot)) for slot in range(SLOTS)]
+        self.slots = Slots(host_x, host_y, np.array([graph.graphExec for graph in graphs]))
+        if resides:
+            resident.max_dynamic_shared_size_bytes = tiling.shared_bytes
+            graphs.append(self._capture(every_frame))
+            link.resident_graph = graphs[-1].graphExec
+        link.context, link.stream = cupy.cuda.driver.ctxGetCurrent(), stream.ptr
+        link.mailbox, link.block_rows = mailbox.ctypes.data, tiling.rows
+        self._in_use = [graphs, program, on_card, x, relay, mailbox]
+
+    def _capture(self, launch: Callable[[], None]) -> Any:
+        with self._stream as stream:
+            stream.begin_capture()
+            launch()
+            graph = stream.end_capture()
+            graph.upload(stream)
+        return graph
+
+    def release(self, device: Any, owner: int) -> None:
+        if os.getpid() == owner:
+            _allow(self._link, False)
+            with device:
+                self._stream.synchronize()
+                self._link.mailbox = 0
+                self._in_use.clear()
+                self._pool.free_all_blocks()
+
+
+def _pinned(shape: tuple[int, ...]) -> NDArray[np.uint32]:
+    import cupyx
+
+    words: NDArray[np.uint32] = cupyx.empty_pinned(shape, np.uint32)
+    words.fill(BLANK)
+    return words
+
+
+def _address(pinned: NDArray[Any]) -> np.uint64:
+    """Pinned memory has the same address on the card."""
+    return np.uint64(pinned.ctypes.data)

@@ -1,0 +1,230 @@
+"""`MVM`: the module's formula on plain arrays."""
+
+import ctypes
+import math
+from ctypes import c_int64
+from typing import TYPE_CHECKING, Any, Self
+
+import numba
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fpsframe.errors import BadInput, Refused
+from fpsframe.native.bound import invoke
+from fpsframe.native.compiler import compiled
+from fpsframe.native.memory import pointer, viewer
+
+from .cpu import CpuProduct
+from .geometry import EXPAND, EXTRACT, GPU_PATHS, PRECISIONS, Geometry
+from .matrix import reduce_modes
+
+if TYPE_CHECKING:
+    from .gpu import GpuProduct
+
+
+class _Plan(ctypes.Structure):
+    """Sizes, and the addresses of arrays that an `MVM` owns. An absent reference is at 0."""
+
+    _fields_ = tuple(
+        (name, c_int64)
+        for name in (
+            *("multiply", "x", "y", "column_count", "columns", "row_count", "rows"),
+            *("row_scales", "inverse_norms", "refin", "refout"),
+        )
+    )
+
+
+_plan_at = viewer(_Plan)
+
+
+def working_dtype(dtype: Any) -> type[np.floating[Any]]:
+    """The float that holds such inputs exactly, so that a reference cancels without loss."""
+    return np.float32 if np.can_cast(dtype, np.float32) else np.float64
+
+
+class MVM:
+    """`out = (M (x / intot - refin) + refout) / norm`, with M the modes flattened to rows.
+
+    modes: (N, y, x) or (N, pixels). `axmode` 0 extracts N values from an image, as shape (1, N);
+        1 expands N values into a plane, with the transposed matrix. `refout` sets the shape.
+    mask: pixels where it is 0 take no part.
+    modenorm: `norm` is each row's sum of squares, and an all-zero row gives 0; otherwise it is 1.
+    refin, refout: contiguous float64 arrays are used in place, so changes to them apply.
+    precision: "float16" halves the memory that is read, and rounds the matrix to 11 bits.
+    gpu_path: "resident" keeps a kernel waiting on the card, which is faster but holds up other
+        work there; "auto" does so while no other process uses the card.
+
+    Call it from one thread at a time.
+    """
+
+    def __init__(
+        self,
+        modes: ArrayLike,
+        gpu: int | None = None,
+        *,
+        axmode: int = EXTRACT,
+        mask: ArrayLike | None = None,
+        refin: ArrayLike | None = None,
+        refout: ArrayLike | None = None,
+        modenorm: bool = False,
+        precision: str = "float32",
+        threads: int = 1,
+        gpu_path: str = "graph",
+    ) -> None:
+        named = {"modes": modes, "mask": mask, "refin": refin, "refout": refout}
+        arrays = {name: np.asarray(value) for name, value in named.items() if value is not None}
+        self._geometry = geometry = Geometry(arrays["modes"].shape, axmode)
+        if reasons := _objections(geometry, arrays, precision, gpu_path):
+            raise BadInput("cannot prepare the MVM", reasons)
+        self.output_shape = geometry.output_shape(None if refout is None else np.shape(refout))
+        matrix = reduce_modes(arrays["modes"], geometry, arrays.get("mask"), modenorm, precision)
+
+        self._product: CpuProduct | GpuProduct
+        if gpu is None:
+            self._product = CpuProduct(matrix.weights, threads)
+        else:
+            from . import gpu as on_gpu
+
+            self._product = on_gpu.GpuProduct(matrix.weights, gpu, gpu_path)
+        self._planned: dict[str, NDArray[Any]] = {
+            "x": self._product.x,
+            "y": self._product.y,
+            **{name: value for name, value in matrix._asdict().items() if name != "weights"},
+            **{
+                name: np.ascontiguousarray(arrays[name], np.float64)
+                for name in ("refin", "refout")
+                if name in arrays
+            },
+        }
+        self._plan = _Plan(
+            multiply=self._product.multiply.address,
+            column_count=len(matrix.columns),
+            row_count=len(matrix.rows),
+            **{name: array.ctypes.data for name, array in self._planned.items()},
+        )
+        self.plan = ctypes.addressof(self._plan)  # for `apply` in compiled code
+        self._accepted: tuple[Any, ...] = ()
+        self._product.multiply()
+
+    @property
+    def path(self) -> str:
+        """Where the product runs now: cpu, graph or resident."""
+        return self._product.path
+
+    def __call__(self, x: ArrayLike, intot: float = 1.0) -> NDArray[np.float32]:
+        """The output; all NaN if any of it is not finite, or if `intot` is not positive."""
+        x = np.asarray(x, order="C")
+        if (x.shape, x.dtype) != self._accepted:
+            x = self._checked(x)
+        out = np.empty(self.output_shape, np.float32)
+        if not apply(self.plan, x, float(intot), out):
+            out.fill(np.nan)
+        return out
+
+    def _checked(self, x: NDArray[Any]) -> NDArray[Any]:
+        if not self.plan:
+            raise Refused("this MVM is closed")
+        if reason := _not_real(x) or self._geometry.input_misfit(x.shape):
+            raise BadInput(f"the input's {reason}")
+        x = x.astype(working_dtype(x.dtype), copy=False)
+        self._accepted = (x.shape, x.dtype)
+        return x
+
+    def close(self) -> None:
+        """Give back threads or the card now, rather than when this is collected."""
+        self.plan, self._accepted = 0, ()
+        self._product.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _not_real(array: NDArray[Any]) -> str | None:
+    return None if array.dtype.kind in "biuf" else f"dtype {array.dtype} is not real"
+
+
+def _objections(
+    geometry: Geometry, arrays: dict[str, NDArray[Any]], precision: str, gpu_path: str
+) -> list[str]:
+    choices: dict[str, tuple[object, tuple[object, ...]]] = {
+        "axmode": (geometry.axmode, (EXTRACT, EXPAND)),
+        "precision": (precision, PRECISIONS),
+        "gpu_path": (gpu_path, GPU_PATHS),
+    }
+    reasons = [
+        f"{name}: {value!r} is none of {allowed}"
+        for name, (value, allowed) in choices.items()
+        if value not in allowed
+    ]
+    misfits = geometry.misfits({name: array.shape for name, array in arrays.items()})
+    for name, array in arrays.items():
+        reasons += [f"{name}: {why}" for why in (_not_real(array), misfits.get(name)) if why]
+    return reasons
+
+
+@compiled
+def _floats(address: int, count: int) -> Any:
+    return numba.carray(pointer(address), count, np.float32)
+
+
+@compiled
+def _doubles(address: int, count: int) -> Any:
+    return numba.carray(pointer(address), count, np.float64)
+
+
+@compiled
+def _indices(address: int, count: int) -> Any:
+    return numba.carray(pointer(address), count, np.uint32)
+
+
+@compiled
+def _gather(plan: _Plan, frame: Any, intot: float) -> None:
+    """The reference is subtracted before the product and in float64, where it cancels cleanly."""
+    x, columns = _floats(plan.x, plan.column_count), _indices(plan.columns, plan.column_count)
+    refin, gain = _doubles(plan.refin, frame.size), 1 / intot
+    # Four loops, so that each is compiled to plain vector code.
+    if plan.refin and x.size == frame.size:
+        for i in range(x.size):
+            x[i] = frame[i] * gain - refin[i]
+    elif plan.refin:
+        for i in range(x.size):
+            x[i] = frame[columns[i]] * gain - refin[columns[i]]
+    elif x.size == frame.size:
+        for i in range(x.size):
+            x[i] = frame[i] * gain
+    else:
+        for i in range(x.size):
+            x[i] = frame[columns[i]] * gain
+
+
+@compiled
+def _scatter(plan: _Plan, out: Any) -> bool:
+    y, rows = _floats(plan.y, plan.row_count), _indices(plan.rows, plan.row_count)
+    scales = _doubles(plan.row_scales, y.size)
+    inverse_norms, refout = _doubles(plan.inverse_norms, out.size), _doubles(plan.refout, out.size)
+    if y.size == out.size:
+        for k in range(out.size):
+            out[k] = (y[k] * scales[k] + (refout[k] if plan.refout else 0)) * inverse_norms[k]
+    else:
+        for k in range(out.size):
+            out[k] = refout[k] * inverse_norms[k] if plan.refout else 0
+        for row, k in enumerate(rows):
+            out[k] = (y[row] * scales[row] + (refout[k] if plan.refout else 0)) * inverse_norms[k]
+    spoilt = 0
+    for k in range(out.size):
+        spoilt += not math.isfinite(out[k])
+    return spoilt == 0
+
+
+@compiled
+def apply(plan_address: int, frame: NDArray[Any], intot: float, out: NDArray[np.float32]) -> bool:
+    """Fill `out` from a contiguous frame of the right size, and say whether it can be used."""
+    if not 0 < intot < math.inf:
+        return False
+    plan = _plan_at(plan_address)
+    _gather(plan, numba.carray(pointer(frame.ctypes.data), frame.size, frame.dtype), intot)
+    invoke(plan.multiply)
+    return _scatter(plan, _floats(out.ctypes.data, out.size))

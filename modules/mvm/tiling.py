@@ -1,0 +1,72 @@
+"""How a matrix is laid over a card. The fields are the constants of mvm.cu."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+THREADS = 1024
+SLOTS = 4
+_QUIET_NANOSECONDS = 250_000_000
+_WARP_LOAD_BYTES = 32 * 16
+_LINE_WORDS = 16
+_MOST_TASKS = 8192  # their partial sums must fit a block's static shared memory
+
+
+def _ceil_div(amount: int, unit: int) -> int:
+    return -(-amount // unit)
+
+
+class Tiling(NamedTuple):
+    blocks: int
+    rows: int  # in each block
+    row_stride: int  # words between the results of two blocks
+    segments: int  # in each row
+    loads: int  # by each thread in one segment
+    quads: int  # groups of four inputs
+    quad_stride: int  # quads between two slots
+    half: int
+    cached_tasks: int  # segments that a resident block keeps in shared memory; < 0: x does not fit
+
+    @property
+    def padded_columns(self) -> int:
+        return self.segments * self.loads * _WARP_LOAD_BYTES // (2 if self.half else 4)
+
+    @property
+    def shared_bytes(self) -> int:
+        working = 4 * (self.padded_columns + self.rows * self.segments)
+        return working + self.cached_tasks * self.loads * _WARP_LOAD_BYTES
+
+    def defines(self) -> tuple[str, ...]:
+        fixed = {"threads": THREADS, "slots": SLOTS, "quiet_nanoseconds": _QUIET_NANOSECONDS}
+        constants = self._asdict() | fixed | {"cached_tasks": max(self.cached_tasks, 0)}
+        return tuple(f"-D{name.upper()}={value}" for name, value in constants.items())
+
+    def padded(self, weights: NDArray[Any]) -> NDArray[Any]:
+        padded = np.zeros((self.blocks * self.rows, self.padded_columns), weights.dtype)
+        padded[: weights.shape[0], : weights.shape[1]] = weights
+        return padded
+
+
+def tile(weights: NDArray[Any], multiprocessors: int, shared_limit: int) -> Tiling:
+    rows, columns = (max(length, 1) for length in weights.shape)
+    row_loads = _ceil_div(columns * weights.itemsize, _WARP_LOAD_BYTES)
+    # The deepest pipeline among those that pad the rows least.
+    loads = min(range(8, 3, -1), key=lambda count: -row_loads % count)
+    loads = row_loads if row_loads <= 8 else loads
+    segments = _ceil_div(row_loads, loads)
+    block_rows = min(_ceil_div(rows, multiprocessors), max(_MOST_TASKS // segments, 1))
+    tiling = Tiling(
+        blocks=_ceil_div(rows, block_rows),
+        rows=block_rows,
+        row_stride=_ceil_div(block_rows, _LINE_WORDS) * _LINE_WORDS,
+        segments=segments,
+        loads=loads,
+        quads=_ceil_div(columns, 4),
+        quad_stride=_ceil_div(columns, 2 * _LINE_WORDS) * _LINE_WORDS // 2,
+        half=int(weights.dtype == np.float16),
+        cached_tasks=0,
+    )
+    room = (shared_limit - tiling.shared_bytes) // (loads * _WARP_LOAD_BYTES)
+    fits = tiling.blocks <= multiprocessors
+    return tiling._replace(cached_tasks=min(room, block_rows * segments) if fits else -1)
