@@ -12,7 +12,8 @@ from .memory import Typing, primitive
 LANES = 16
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
-_HALVES = ir.VectorType(ir.HalfType(), LANES)
+_HALVES = ir.VectorType(ir.IntType(16), LANES)
+_WORDS = ir.VectorType(ir.IntType(32), LANES)
 
 
 class _LanesType(types.Type):  # type: ignore[misc]
@@ -27,6 +28,17 @@ register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, 
 def _llvm(builder: Any, name: str, result: Any, args: list[Any], **flags: Any) -> Any:
     kind = ir.FunctionType(result, [value.type for value in args])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args, **flags)
+
+
+def _widened(context: Any, builder: Any, bits: Any) -> Any:
+    """Finite float16 values, from their bits."""
+    triple, _, features = context.codegen().magic_tuple()
+    if "+f16c" in features or not triple.startswith("x86"):
+        return builder.fpext(builder.bitcast(bits, ir.VectorType(ir.HalfType(), LANES)), _FLOATS)
+    # Here LLVM would call a routine that numba does not link. Move the fields, then fix the bias.
+    moved = builder.shl(builder.sext(bits, _WORDS), _WORDS([13] * LANES))
+    unbiased = builder.bitcast(builder.and_(moved, _WORDS([0x8FFFFFFF] * LANES)), _FLOATS)
+    return builder.fmul(unbiased, _FLOATS([2.0**112] * LANES))
 
 
 @primitive
@@ -44,7 +56,7 @@ def load(_: Any, array: Any, index: Any) -> Typing | None:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         start = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
         value = builder.load(builder.bitcast(start, stored.as_pointer()), align=2)
-        return value if stored is _FLOATS else builder.fpext(value, _FLOATS)
+        return value if stored is _FLOATS else _widened(context, builder, value)
 
     return _lanes(array, types.int64), emit
 

@@ -39,7 +39,7 @@ class Module:
             key: param._replace(default=coerce(param, param.default))
             for key, param in params.items()
         } | SETTINGS
-        if not any(map(is_input_stream, params.values())):
+        if not any(is_input_stream(param) and param.required for param in params.values()):
             mode = "procinfo.triggermode"
             self.params[mode] = SETTINGS[mode]._replace(default=DELAY)
         self.conf_function: ConfFunction | None = None

@@ -1,0 +1,12 @@
+"""Every CPU benchmark, in about four minutes. Run nothing else meanwhile."""
+
+import control
+import hop
+import mvm_kernel
+import mvm_loop
+from harness import private_folder
+
+if __name__ == "__main__":
+    for benchmark in (hop, mvm_kernel, mvm_loop, control):
+        with private_folder():
+            benchmark.main()

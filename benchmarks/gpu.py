@@ -1,0 +1,54 @@
+"""Every GPU benchmark: `gpu.py [ROWSxCOLUMNS...]`. Nothing else may use the card meanwhile."""
+
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+from harness import check, drive, percentiles, private_folder, report, running
+from mvm_loop import PEER, STREAMS, compare, prepare
+
+from fpsframe import Stream
+from fpsframe.streams.waiting import SPIN
+
+SIZES = ["100x256", "188x25600", "931x3907", "1377x2480", "1200x14400", "2500x14400", "5316x9232"]
+RATE_HZ, FRAMES = 1000, 1500
+ON_GPU: dict[str, object] = {"GPUindex": 0}
+
+
+def alone(sizes: list[str]) -> None:
+    compare(
+        "MVM on the GPU, stream to stream, µs. Every loop waits in the default way.",
+        [(int(rows), int(columns), RATE_HZ) for rows, columns in (s.split("x") for s in sizes)],
+        {
+            "milk's recipe": (PEER, ON_GPU),
+            "mvm": ("mvm", ON_GPU),
+            "mvm, gpupath=graph": ("mvm", ON_GPU | {"option.gpupath": "graph"}),
+        },
+        FRAMES,
+    )
+
+
+def sharing_the_card() -> None:
+    frames, exact = prepare(1377, 2480)
+    Stream.create("in2", data=frames[0])
+    second = {"sname_in": "in2", "sname_outmodesval": "out2"}
+    rows = []
+    for name, module in (("milk's recipe", PEER), ("mvm", "mvm")):
+        with (
+            running(module, STREAMS | ON_GPU) as loop,
+            running(module, STREAMS | ON_GPU | second, "second"),
+            ThreadPoolExecutor(2) as senders,
+        ):
+            ends = (("in", "out"), ("in2", "out2"))
+            jobs = [senders.submit(drive, *pair, frames, FRAMES, RATE_HZ, SPIN) for pair in ends]
+            outputs, latencies, _ = zip(*(job.result() for job in jobs), strict=True)
+            rows.append([name, loop.as_dict().get("status.path"), *percentiles(latencies)])
+        for results in outputs:
+            check(results, exact)
+    title = "Two loops of 1377x2480 on one card, each at 1 kHz, default settings, µs."
+    report(title, ("", "path", "p50", "p99", "p99.9"), rows)
+
+
+if __name__ == "__main__":
+    with private_folder():
+        alone(sys.argv[1:] or SIZES)
+        sharing_the_card()

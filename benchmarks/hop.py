@@ -1,0 +1,152 @@
+"""One hop between processes: our whole loop beside a bare POSIX-semaphore hand-over.
+
+A 64x64 float32 frame goes to a second process and back, at 2 kHz. A hop is half the round trip,
+so it has one copy into shared memory, one signal and one copy out.
+"""
+
+import mmap
+import multiprocessing
+import os
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from harness import (
+    HERE,
+    WARM_UP_FRAMES,
+    check,
+    cpu_seconds,
+    drive,
+    percentiles,
+    pinned,
+    private_folder,
+    report,
+    running,
+    wait_for_turn,
+)
+
+from fpsframe import Stream, compiled
+from fpsframe.native.compiler import load_now
+from fpsframe.native.libc import (
+    SECOND,
+    monotonic,
+    sem_init,
+    sem_post,
+    sem_trywait,
+    sem_value,
+    sem_wait_until,
+)
+from fpsframe.native.memory import copy_bytes, relax
+from fpsframe.streams.waiting import SLEEP, SPIN
+
+RATE_HZ, FRAMES, ROUNDS = 2000, 4000, 5
+SHAPE, FRAME_BYTES = (64, 64), 64 * 64 * 4
+BOX_BYTES = 4096 + FRAME_BYTES  # a semaphore, then the frame
+
+
+@compiled
+def _send(box: int, frame: int) -> None:
+    copy_bytes(box + 4096, frame, FRAME_BYTES)
+    sem_post(box)
+
+
+@compiled
+def _receive(box: int, spin: int) -> None:
+    if spin:
+        while not sem_value(box):
+            relax()
+        sem_trywait(box)
+    elif not sem_wait_until(box, monotonic() + 5 * SECOND):
+        raise TimeoutError("the peer gave no frame")
+
+
+@compiled
+def _bare_relay(there: int, back: int, spin: int, count: int) -> None:
+    for _ in range(count):
+        _receive(there, spin)
+        _send(back, there + 4096)
+
+
+@compiled
+def _open(box: int) -> None:
+    sem_init(box, 1, 0)
+
+
+@compiled
+def _bare_drive(there: int, back: int, spin: int, frames: Any, outputs: Any, times: Any) -> None:
+    start = monotonic()
+    for count in range(len(times)):
+        start = max(start + SECOND // RATE_HZ, monotonic())
+        wait_for_turn(start)
+        began = monotonic()
+        _send(there, frames[count % len(frames)].ctypes.data)
+        _receive(back, spin)
+        copy_bytes(outputs[count % len(frames)].ctypes.data, back + 4096, FRAME_BYTES)
+        times[count] = monotonic() - began
+
+
+def bare(frames: Any, cpus: tuple[int | None, int | None], spin: bool) -> tuple[Any, float]:
+    memory = np.frombuffer(mmap.mmap(-1, 2 * BOX_BYTES), np.uint8)
+    boxes = (memory.ctypes.data, memory.ctypes.data + BOX_BYTES)
+    for box in boxes:
+        _open(box)
+    load_now(_bare_relay, 4)
+    outputs, times = np.zeros_like(frames), np.zeros(FRAMES + WARM_UP_FRAMES, np.int64)
+    _bare_drive(*boxes, int(spin), frames, outputs, times[:0])
+    relay = multiprocessing.get_context("fork").Process(
+        target=_bare_relay, args=(*boxes, int(spin), len(times))
+    )
+    before, began = os.times(), time.monotonic()
+    with pinned(cpus[1]):
+        relay.start()
+    with pinned(cpus[0]):
+        _bare_drive(*boxes, int(spin), frames, outputs, times)
+    relay.join()
+    check(outputs, frames, 0)
+    used = sum(os.times()[2:4]) - sum(before[2:4])
+    return times[WARM_UP_FRAMES:] / 2000, used / (time.monotonic() - began)
+
+
+def ours(frames: Any, cpus: tuple[int | None, int | None], wait: str) -> tuple[Any, float]:
+    taskset = "" if cpus[1] is None else str(cpus[1])
+    values = {"sname_in": "in", "sname_out": "out", "procinfo.wait": wait}
+    with running(HERE / "loops/relay.py", values | {"procinfo.taskset": taskset}) as loop:
+        pid, manner = loop.processinfo.pid or 0, SLEEP if wait == "sleep" else SPIN
+        before, began = cpu_seconds(pid), time.monotonic()
+        with pinned(cpus[0]):
+            outputs, _, round_trips = drive("in", "out", frames, FRAMES, RATE_HZ, manner)
+        load = (cpu_seconds(pid) - before) / (time.monotonic() - began)
+    check(outputs, frames, 0)
+    return round_trips / 2, load
+
+
+def main() -> None:
+    frames = np.random.default_rng(0).random((8, *SHAPE), np.float32)
+    Stream.create("in", data=frames[0])
+    first, *_, last = sorted(os.sched_getaffinity(0))
+    apart, anywhere = (first, last), (None, None)
+    contenders: dict[str, Callable[[], tuple[Any, float]]] = {
+        "semaphores, pinned": partial(bare, frames, apart, spin=False),
+        "fpsframe, wait=sleep, pinned": partial(ours, frames, apart, "sleep"),
+        "fpsframe, wait=spin, pinned": partial(ours, frames, apart, "spin"),
+        "fpsframe, wait=auto, pinned": partial(ours, frames, apart, "auto"),
+        "floor: bare spinning, pinned": partial(bare, frames, apart, spin=True),
+        "semaphores, not pinned": partial(bare, frames, anywhere, spin=False),
+        "fpsframe, all defaults": partial(ours, frames, anywhere, "auto"),
+    }
+    rounds = [{name: run() for name, run in contenders.items()} for _ in range(ROUNDS)]
+    rows, peer = [], np.ones(3)
+    for name in contenders:
+        times, loads = zip(*(results[name] for results in rounds), strict=True)
+        figures = percentiles(times)
+        peer = figures if name.startswith("semaphores") else peer
+        rows.append([name, *figures, *(peer / figures)[:2], f"{np.mean(loads):.0%}"])
+    columns = ("", "p50", "p99", "p99.9", "gain p50", "gain p99", "relay's load")
+    report("One hop, µs. The sender waits for the answer as the relay does.", columns, rows)
+
+
+if __name__ == "__main__":
+    with private_folder():
+        main()

@@ -1,0 +1,153 @@
+"""`MVM` against the plain float64 formula."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from fpsframe.modules.mvm import MVM
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import ROOT, plain_mvm, relative_error
+
+from fpsframe import BadInput, NotFound, Refused
+
+PATHS = [
+    pytest.param({}, id="cpu"),
+    pytest.param({"threads": 3}, id="threads"),
+    pytest.param({"gpu": 0, "gpu_path": "graph"}, id="graph", marks=pytest.mark.gpu),
+    pytest.param({"gpu": 0, "gpu_path": "resident"}, id="resident", marks=pytest.mark.gpu),
+]
+
+
+@pytest.fixture(params=PATHS)
+def path(request):
+    return request.param
+
+
+@settings(max_examples=25)
+@given(
+    shape=st.tuples(st.integers(1, 40), st.integers(1, 9), st.integers(1, 30)),
+    axmode=st.integers(0, 1),
+    options=st.sets(st.sampled_from(["mask", "refin", "refout", "modenorm", "intot", "dead"])),
+    dtype=st.sampled_from(["uint8", "int16", "uint32", "float16", "float32", ">f8"]),
+)
+def test_every_option_matches_float64(gpu, shape, axmode, options, dtype):
+    rng = np.random.default_rng(shape)
+    modes = rng.random(shape, np.float32)
+    in_shape, out_shape = (shape[:1], shape[1:]) if axmode else (shape[1:], (1, shape[0]))
+    if "dead" in options:
+        modes[1::3] = modes[:, :, 1::2] = 0
+    mask = rng.random(shape[1:]) > 0.3
+    mask[0, 0] = True
+    values = {
+        "mask": mask,
+        "refin": -rng.random(in_shape),
+        "refout": rng.random(out_shape),
+        "modenorm": True,
+    }
+    chosen = {name: value for name, value in values.items() if name in options}
+    x, intot = rng.integers(1, 100, in_shape).astype(dtype), 3.7 if "intot" in options else 1
+    with MVM(modes, gpu, axmode=axmode, **chosen) as kernel:
+        out = kernel(x, intot)
+    assert (out.shape, out.dtype) == (out_shape, np.float32)
+    assert relative_error(out, plain_mvm(modes, x, axmode=axmode, intot=intot, **chosen)) < 1e-5
+
+
+@pytest.mark.parametrize(
+    "shape", [(1, 1), (7, 33), (931, 3907), (2, 40001), (30001, 5), (600, 14400)]
+)
+@pytest.mark.parametrize("precision", ["float32", "float16"])
+def test_odd_sizes_on_fresh_frames(path, shape, precision, rng):
+    modes = rng.standard_normal(shape, np.float32)
+    if precision == "float16":
+        # Exactly storable, yet far below float16's own range.
+        modes = modes.astype(np.float16).astype(np.float32) * 2.0**-40
+    frames = rng.standard_normal((10, shape[1]), np.float32)
+    exact = frames.astype(float) @ modes.astype(float).T
+    with MVM(modes, precision=precision, **path) as kernel:
+        assert relative_error([kernel(frame) for frame in frames], exact) < 1e-5
+
+
+def test_an_orthogonal_basis_gives_back_its_coefficients(path, rng):
+    modes = np.linalg.qr(rng.standard_normal((500, 90)))[0].T * rng.uniform(1, 9, (90, 1))
+    coefficients = rng.standard_normal(90)
+    with MVM(modes, axmode=1, **path) as expand, MVM(modes, modenorm=True, **path) as extract:
+        assert relative_error(extract(expand(coefficients)), coefficients) < 1e-5
+
+
+def test_a_bright_reference_cancels_cleanly(path, rng):
+    modes, refin = rng.standard_normal((50, 4000), np.float32), rng.uniform(1e4, 6e4, 4000)
+    x = np.float32(0.9 * (refin + rng.standard_normal(4000)))
+    with MVM(modes, refin=refin, **path) as kernel:
+        assert relative_error(kernel(x, 0.9), plain_mvm(modes, x, refin=refin, intot=0.9)) < 1e-5
+
+
+def test_what_cannot_be_computed_is_nan_and_poisons_nothing(path):
+    modes, good = np.ones((3, 4), np.float32), np.float32([1, 2, 3, np.nan])
+    modes[:, 3] = np.nan
+    all_bits_set = np.full(4, 0xFFFFFFFF, np.uint32).view(np.float32)
+    with MVM(modes, mask=[1, 1, 1, 0], **path) as kernel:
+        cases = [(all_bits_set, 1), (good * np.inf, 1), (np.full(4, 3e38), 1)]
+        for x, intot in cases + [(good, bad) for bad in (0, -1, np.nan, np.inf)]:
+            assert np.isnan(kernel(x, intot)).all()
+            assert kernel(good).tolist() == [[6, 6, 6]]
+
+
+def test_a_matrix_of_zeros_gives_zeros(path):
+    with MVM(np.zeros((2, 3)), modenorm=True, refout=[1, 2], **path) as kernel:
+        assert kernel(np.ones(3)).tolist() == [0, 0]
+
+
+def test_an_expanding_mask_may_cover_the_inputs():
+    kernel = MVM(np.ones((3, 2, 2)), axmode=1, mask=[1, 0, 1])
+    assert kernel([1, np.nan, 2]).tolist() == [[3, 3], [3, 3]]
+
+
+def test_views_and_read_only_frames_are_read_rightly(rng):
+    modes, image = rng.standard_normal((5, 4, 6), np.float32), rng.random((12, 12), np.float32)
+    kernel = MVM(modes)
+    for x in (image[:4, :6].copy(), image[::3, ::2], image[:6, :4].T, np.broadcast_to(1.5, (4, 6))):
+        assert relative_error(kernel(x), plain_mvm(modes, x)) < 1e-5
+
+
+def test_bad_input_is_refused_with_every_reason():
+    modes = np.ones((2, 3, 4))
+    with pytest.raises(BadInput) as refusal:
+        MVM(modes * 1j, mask=np.ones(5), refin=np.ones((4, 3)), refout=[1], precision="int8")
+    assert len(refusal.value.reasons) == 5
+    for bad, reason in (
+        (np.ones(4), "neither"),
+        (modes * np.nan, "NaN"),
+        (modes * 1e300, "beyond"),
+    ):
+        with pytest.raises(BadInput, match=reason):
+            MVM(bad)
+    with MVM(modes) as kernel:
+        kernel(np.ones((3, 4)))
+        for x, reason in (
+            (np.ones(11), "call for 12"),
+            (np.ones((4, 3)), "transpose"),
+            ("x", "real"),
+        ):
+            with pytest.raises(BadInput, match=reason):
+                kernel(x)
+    with pytest.raises(Refused, match="closed"):
+        kernel(np.ones((3, 4)))
+    with pytest.raises(NotFound, match="GPU 77 is not available"):
+        MVM(modes, gpu=77)
+
+
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="x86 instruction sets")
+@pytest.mark.parametrize(("cpu", "features"), [("haswell", "+avx2,+fma,+f16c"), ("x86-64", "")])
+def test_older_instruction_sets(cpu, features, tmp_path):
+    settings = {
+        "NUMBA_CPU_NAME": cpu,
+        "NUMBA_CPU_FEATURES": features,
+        "NUMBA_CACHE_DIR": str(tmp_path),
+    }
+    chosen = ["-k", "odd_sizes and cpu and shape2", "-p", "no:cacheprovider"]
+    command = [sys.executable, "-m", "pytest", "-q", __file__, *chosen]
+    done = subprocess.run(command, env=os.environ | settings, cwd=ROOT, capture_output=True)
+    assert b"2 passed" in done.stdout, done.stdout + done.stderr
