@@ -12,16 +12,21 @@ from fpsframe.streams.waiting import SPIN
 SIZES = ["100x256", "188x25600", "931x3907", "1377x2480", "1200x14400", "2500x14400", "5316x9232"]
 RATE_HZ, FRAMES = 1000, 1500
 ON_GPU: dict[str, object] = {"GPUindex": 0}
+SPINNING: dict[str, object] = {"procinfo.wait": "spin"}
 
 
 def alone(sizes: list[str]) -> None:
     compare(
-        "MVM on the GPU, stream to stream, µs. Every loop waits in the default way.",
+        "MVM on the GPU, stream to stream, µs.",
         [(int(rows), int(columns), RATE_HZ) for rows, columns in (s.split("x") for s in sizes)],
         {
-            "milk's recipe": (PEER, ON_GPU),
-            "mvm": ("mvm", ON_GPU),
-            "mvm, gpupath=graph": ("mvm", ON_GPU | {"option.gpupath": "graph"}),
+            "milk's recipe, wait=spin": (PEER, ON_GPU | SPINNING),
+            "mvm, all defaults": ("mvm", ON_GPU),
+            "mvm, wait=spin": ("mvm", ON_GPU | SPINNING),
+            "mvm, wait=spin, gpupath=graph": (
+                "mvm",
+                ON_GPU | SPINNING | {"option.gpupath": "graph"},
+            ),
         },
         FRAMES,
     )

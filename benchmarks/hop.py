@@ -4,6 +4,7 @@ A 64x64 float32 frame goes to a second process and back, at 2 kHz. A hop is half
 so it has one copy into shared memory, one signal and one copy out.
 """
 
+import ctypes
 import mmap
 import multiprocessing
 import os
@@ -28,45 +29,53 @@ from harness import (
 )
 
 from fpsframe import Stream, compiled
-from fpsframe.native.compiler import load_now
 from fpsframe.native.libc import (
     SECOND,
     monotonic,
     sem_init,
     sem_post,
-    sem_trywait,
-    sem_value,
     sem_wait_until,
 )
-from fpsframe.native.memory import copy_bytes, relax
+from fpsframe.native.memory import aligned_zeros, copy_bytes, load, relax, store, viewer
 from fpsframe.streams.waiting import SLEEP, SPIN
 
 RATE_HZ, FRAMES, ROUNDS = 2000, 4000, 5
 SHAPE, FRAME_BYTES = (64, 64), 64 * 64 * 4
-BOX_BYTES = 4096 + FRAME_BYTES  # a semaphore, then the frame
+PIXELS = 128  # in a box, after a semaphore or a counter
+BOX_BYTES = PIXELS + FRAME_BYTES
+
+
+class _Counter(ctypes.Structure):
+    _fields_ = (("frames", ctypes.c_int64),)
+
+
+_counter_at = viewer(_Counter)
 
 
 @compiled
-def _send(box: int, frame: int) -> None:
-    copy_bytes(box + 4096, frame, FRAME_BYTES)
-    sem_post(box)
-
-
-@compiled
-def _receive(box: int, spin: int) -> None:
+def _send(box: int, spin: int, count: int, frame: Any) -> None:
+    copy_bytes(box + PIXELS, frame.ctypes.data, frame.nbytes)
     if spin:
-        while not sem_value(box):
+        store(_counter_at(box), "frames", count + 1)
+    else:
+        sem_post(box)
+
+
+@compiled
+def _receive(box: int, spin: int, count: int, frame: Any) -> None:
+    if spin:
+        while load(_counter_at(box), "frames") <= count:
             relax()
-        sem_trywait(box)
     elif not sem_wait_until(box, monotonic() + 5 * SECOND):
         raise TimeoutError("the peer gave no frame")
+    copy_bytes(frame.ctypes.data, box + PIXELS, frame.nbytes)
 
 
 @compiled
-def _bare_relay(there: int, back: int, spin: int, count: int) -> None:
-    for _ in range(count):
-        _receive(there, spin)
-        _send(back, there + 4096)
+def _bare_relay(there: int, back: int, spin: int, frame: Any, frames: int) -> None:
+    for count in range(frames):
+        _receive(there, spin, count, frame)
+        _send(back, spin, count, frame)
 
 
 @compiled
@@ -81,9 +90,8 @@ def _bare_drive(there: int, back: int, spin: int, frames: Any, outputs: Any, tim
         start = max(start + SECOND // RATE_HZ, monotonic())
         wait_for_turn(start)
         began = monotonic()
-        _send(there, frames[count % len(frames)].ctypes.data)
-        _receive(back, spin)
-        copy_bytes(outputs[count % len(frames)].ctypes.data, back + 4096, FRAME_BYTES)
+        _send(there, spin, count, frames[count % len(frames)])
+        _receive(back, spin, count, outputs[count % len(frames)])
         times[count] = monotonic() - began
 
 
@@ -92,11 +100,12 @@ def bare(frames: Any, cpus: tuple[int | None, int | None], spin: bool) -> tuple[
     boxes = (memory.ctypes.data, memory.ctypes.data + BOX_BYTES)
     for box in boxes:
         _open(box)
-    load_now(_bare_relay, 4)
+    private = aligned_zeros(SHAPE, np.float32)
+    _bare_relay(*boxes, int(spin), private, 0)
     outputs, times = np.zeros_like(frames), np.zeros(FRAMES + WARM_UP_FRAMES, np.int64)
     _bare_drive(*boxes, int(spin), frames, outputs, times[:0])
     relay = multiprocessing.get_context("fork").Process(
-        target=_bare_relay, args=(*boxes, int(spin), len(times))
+        target=_bare_relay, args=(*boxes, int(spin), private, len(times))
     )
     before, began = os.times(), time.monotonic()
     with pinned(cpus[1]):
@@ -117,9 +126,9 @@ def ours(frames: Any, cpus: tuple[int | None, int | None], wait: str) -> tuple[A
         before, began = cpu_seconds(pid), time.monotonic()
         with pinned(cpus[0]):
             outputs, _, round_trips = drive("in", "out", frames, FRAMES, RATE_HZ, manner)
-        load = (cpu_seconds(pid) - before) / (time.monotonic() - began)
+        share = (cpu_seconds(pid) - before) / (time.monotonic() - began)
     check(outputs, frames, 0)
-    return round_trips / 2, load
+    return round_trips / 2, share
 
 
 def main() -> None:
@@ -132,7 +141,7 @@ def main() -> None:
         "fpsframe, wait=sleep, pinned": partial(ours, frames, apart, "sleep"),
         "fpsframe, wait=spin, pinned": partial(ours, frames, apart, "spin"),
         "fpsframe, wait=auto, pinned": partial(ours, frames, apart, "auto"),
-        "floor: bare spinning, pinned": partial(bare, frames, apart, spin=True),
+        "bare spinning, no checks, pinned": partial(bare, frames, apart, spin=True),
         "semaphores, not pinned": partial(bare, frames, anywhere, spin=False),
         "fpsframe, all defaults": partial(ours, frames, anywhere, "auto"),
     }

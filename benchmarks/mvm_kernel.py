@@ -32,15 +32,19 @@ def _openblas(modes: Any, x: Any, out: Any, repeats: int) -> None:
 
 
 @compiled
+def _add(flat: Any, at: int, sums: Any) -> Any:
+    lanes.prefetch(flat, at + 1024)
+    return lanes.multiply_add(lanes.load(flat, at), lanes.zeros(), sums)
+
+
+@compiled
 def _read(flat: Any, out: Any, repeats: int) -> None:
     """The floor: every byte of the matrix is read, and no more is done."""
     for _ in range(repeats):
         a = b = c = d = lanes.zeros()
         for at in range(0, flat.size - 63, 64):
-            a = lanes.multiply_add(lanes.load(flat, at), lanes.load(flat, 0), a)
-            b = lanes.multiply_add(lanes.load(flat, at + 16), lanes.load(flat, 0), b)
-            c = lanes.multiply_add(lanes.load(flat, at + 32), lanes.load(flat, 0), c)
-            d = lanes.multiply_add(lanes.load(flat, at + 48), lanes.load(flat, 0), d)
+            a, b = _add(flat, at, a), _add(flat, at + 16, b)
+            c, d = _add(flat, at + 32, c), _add(flat, at + 48, d)
         out[0] += lanes.total(a) + lanes.total(b) + lanes.total(c) + lanes.total(d)
 
 

@@ -21,7 +21,7 @@ from .log import Log, Tee, stamped
 
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _ROUND_SECONDS = 0.1
-_CONF_SECONDS = 0.5  # between checks that nothing has prompted
+_CONF_SECONDS = 0.3
 _THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
@@ -99,18 +99,16 @@ class Process:
         return runner.run()
 
     def _conf(self) -> str:
-        status, checked_at = self._record.status, 0.0
+        status = self._record.status
         while status.control != ORDER_EXIT:
-            if time.monotonic() - checked_at > _CONF_SECONDS:
-                problems = self._instance.check().findings.problems
-                verdict = "; ".join(map(str, problems)) or "no problems"
-                if verdict != self._record.message:
-                    self.say(verdict)
-                checked_at = time.monotonic()
-                status.loopcnt += 1
+            problems = self._instance.check().findings.problems
+            verdict = "; ".join(map(str, problems)) or "no problems"
+            if verdict != self._record.message:
+                self.say(verdict)
+            status.loopcnt += 1
             status.heartbeat = time.monotonic_ns()
             status.looping_since, status.loopstat = status.looping_since or status.heartbeat, ACTIVE
-            time.sleep(_ROUND_SECONDS)
+            time.sleep(_CONF_SECONDS)
         return "stopped on request"
 
     def _on_signal(self, *_: object) -> None:

@@ -45,6 +45,11 @@ def load_now(function: Callable[..., Any], integers: int) -> None:
     cast(Any, function).compile((numba.int64,) * integers)
 
 
+def specialised(function: Function, *examples: object) -> Function:
+    """A quicker way in from Python, which trusts every call to have the types of these."""
+    return cast(Function, cast(Any, function).compile(tuple(map(numba.typeof, examples))))
+
+
 def _digest(*parts: object) -> str:
     return hashlib.blake2b(repr(parts).encode(), digest_size=10).hexdigest()
 

@@ -42,6 +42,7 @@ class Port(ctypes.Structure):
         ("interval_before", c_int64),
         ("period", c_int64),
         ("jitter", c_int64),
+        ("oversleep", c_int64),
     )
 
 

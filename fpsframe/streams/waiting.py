@@ -22,8 +22,9 @@ from .reading import hold_semaphore, own_semaphore, release_semaphore
 ON_CNT0, ON_CNT1, ON_SEMAPHORE = 1, 2, 3  # milk's trigger modes
 SLEEP, SPIN, SPIN_WHEN_DUE = range(3)
 
-WAKE_UP_MARGIN = 80 * MICROSECOND
-_LARGEST_JITTER = 400 * MICROSECOND
+WAKE_UP_MARGIN = 50 * MICROSECOND
+_LARGEST_ALLOWANCE = 200 * MICROSECOND  # for the frames' jitter, and again for late timers
+_FRAMES_REMEMBERED = 256
 _POLL_PERIOD = 20 * MICROSECOND
 _SPINS_PER_CLOCK_READING = 64
 # How long a post may run ahead of its count before it is taken for an uncounted frame.
@@ -40,12 +41,16 @@ def _has_new_frame(port: Port, mode: int) -> bool:
 
 
 @compiled
+def _fading_peak(peak: int, latest: int) -> int:
+    return max(min(latest, _LARGEST_ALLOWANCE), peak - peak // _FRAMES_REMEMBERED)
+
+
+@compiled
 def note_arrival(address: int, now: int) -> None:
     """Learn the frames' period, as the median of three intervals, and their recent jitter."""
     port = port_at(address)
     latest, shorter = now - port.arrival, min(port.interval, port.interval_before)
-    error = min(abs(latest - port.period), _LARGEST_JITTER)
-    port.jitter = max(error, port.jitter - port.jitter // 64)
+    port.jitter = _fading_peak(port.jitter, abs(latest - port.period))
     port.period = max(shorter, min(latest, max(port.interval, port.interval_before)))
     port.arrival, port.interval, port.interval_before = now, latest, port.interval
 
@@ -58,7 +63,7 @@ def _spin_from(port: Port, manner: int, now: int, deadline: int) -> int:
     due, margin = port.arrival + port.period, WAKE_UP_MARGIN + port.jitter
     if manner == SLEEP or now > due + margin:
         return deadline
-    return int(min(due - margin, deadline))
+    return int(min(due - margin - port.oversleep, deadline))
 
 
 @compiled
@@ -118,5 +123,7 @@ def await_frame(address: int, mode: int, manner: int, deadline: int) -> bool:
             if sem_wait_until(own_semaphore(port), spin_from):
                 port.posts_due -= 1
                 _linger(port, monotonic())
+            if spin_from < deadline:
+                port.oversleep = _fading_peak(port.oversleep, monotonic() - spin_from)
     port.writer_counts = True
     return True

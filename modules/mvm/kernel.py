@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fpsframe.errors import BadInput, Refused
 from fpsframe.native.bound import invoke
-from fpsframe.native.compiler import compiled
+from fpsframe.native.compiler import compiled, specialised
 from fpsframe.native.memory import pointer, viewer
 
 from .cpu import CpuProduct
@@ -35,6 +35,7 @@ class _Plan(ctypes.Structure):
 
 
 _plan_at = viewer(_Plan)
+_FLOAT32 = np.dtype(np.float32)
 
 
 def working_dtype(dtype: Any) -> type[np.floating[Any]]:
@@ -103,7 +104,8 @@ class MVM:
             **{name: array.ctypes.data for name, array in self._planned.items()},
         )
         self.plan = ctypes.addressof(self._plan)  # for `apply` in compiled code
-        self._accepted: tuple[Any, ...] = ()
+        self._accepted_dtype: object = None
+        self._accepted_shape: tuple[int, ...] = ()
         self._product.multiply()
 
     @property
@@ -114,10 +116,10 @@ class MVM:
     def __call__(self, x: ArrayLike, intot: float = 1.0) -> NDArray[np.float32]:
         """The output; all NaN if any of it is not finite, or if `intot` is not positive."""
         x = np.asarray(x, order="C")
-        if (x.shape, x.dtype) != self._accepted:
+        if x.dtype is not self._accepted_dtype or x.shape != self._accepted_shape:
             x = self._checked(x)
-        out = np.empty(self.output_shape, np.float32)
-        if not apply(self.plan, x, float(intot), out):
+        out = np.empty(self.output_shape, _FLOAT32)
+        if not self._apply(self.plan, x, intot, out):
             out.fill(np.nan)
         return out
 
@@ -127,12 +129,13 @@ class MVM:
         if reason := _not_real(x) or self._geometry.input_misfit(x.shape):
             raise BadInput(f"the input's {reason}")
         x = x.astype(working_dtype(x.dtype), copy=False)
-        self._accepted = (x.shape, x.dtype)
+        self._accepted_dtype, self._accepted_shape = x.dtype, x.shape
+        self._apply = specialised(apply, self.plan, x, 1.0, np.empty(self.output_shape, _FLOAT32))
         return x
 
     def close(self) -> None:
         """Give back threads or the card now, rather than when this is collected."""
-        self.plan, self._accepted = 0, ()
+        self.plan, self._accepted_dtype = 0, None
         self._product.close()
 
     def __enter__(self) -> Self:

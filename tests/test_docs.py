@@ -1,0 +1,54 @@
+"""The manual's commands and examples run as they are written."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from support import EXAMPLES, FPS_COMMAND, ROOT
+
+from fpsframe import FPS, Stream, read_image, write_image
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page):
+    found = re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+    return [(language, code) for language, code in found if not code.startswith("make ")]
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda p: p.name)
+def test_a_pages_examples_run(page, tmp_path, rng):
+    write_image(tmp_path / "response.fits", rng.random((5, 8, 8), np.float32))
+    write_image(tmp_path / "frame.fits", rng.random((8, 8), np.float32))
+    (tmp_path / "examples").symlink_to(EXAMPLES)
+    Stream.create("cam", (8, 8))
+    python = ""
+    for language, code in blocks(page):
+        # A page's Python blocks build on each other.
+        python += code if language == "python" else ""
+        shell = f'fps() {{ {shlex.join(FPS_COMMAND)} "$@"; }}\n{code}'
+        command = [sys.executable, "-c", python] if language == "python" else ["bash", "-ec", shell]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        assert done.returncode == 0, code + done.stderr
+    if page.name == "README.md":
+        assert read_image(tmp_path / "out.fits").data.all()
+        assert FPS("m").processinfo.loopcnt == 1
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+            assert os.path.exists(page.parent / target), f"{page.name}: {target}"
+
+
+def test_the_compiled_example_differs_only_in_its_step():
+    plain, compiled = (
+        (EXAMPLES / name).read_text().rpartition('"""')[2]
+        for name in ("scale.py", "scale_compiled.py")
+    )
+    assert compiled.replace("@compiled\n", "").replace("compiled, ", "") == plain
+    assert plain.strip() in (ROOT / "docs/writing-a-module.md").read_text()
