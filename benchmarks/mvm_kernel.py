@@ -34,14 +34,14 @@ def _openblas(modes: Any, x: Any, out: Any, repeats: int) -> None:
 @compiled
 def _add(flat: Any, at: int, sums: Any) -> Any:
     lanes.prefetch(flat, at + 1024)
-    return lanes.multiply_add(lanes.load(flat, at), lanes.zeros(), sums)
+    return sums + lanes.load(flat, at)
 
 
 @compiled
 def _read(flat: Any, out: Any, repeats: int) -> None:
     """The floor: every byte of the matrix is read, and no more is done."""
     for _ in range(repeats):
-        a = b = c = d = lanes.zeros()
+        a = b = c = d = lanes.full(0)
         for at in range(0, flat.size - 63, 64):
             a, b = _add(flat, at, a), _add(flat, at + 16, b)
             c, d = _add(flat, at + 32, c), _add(flat, at + 48, d)

@@ -25,15 +25,30 @@ _CORE = Path(__file__).parents[1]
 _CORE_WITH_COMPILED_CODE = ("native", "streams", "processinfo", "loop")
 
 
-def compiled(function: Function) -> Function:
-    """Compile `function` on first use. It releases the GIL, and divides by zero as NumPy does."""
-    dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
+def _cached(function: Function, **options: bool) -> Function:
+    dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
     # With no source file or no writable folder, it is compiled anew in each process.
     with suppress(RuntimeError):
         cache = caching.FunctionCache(function)
         cache._cache_file = _CacheFiles(Path(cache.cache_path), function)
         dispatcher._cache = cache
     return cast(Function, dispatcher)
+
+
+def compiled(function: Function) -> Function:
+    """Compile `function` on first use. It releases the GIL, and divides by zero as NumPy does."""
+    return _cached(function)
+
+
+def lean(function: Function) -> Function:
+    """As `compiled`, with no reference counting: it can neither allocate nor return an array."""
+    return _cached(function, _nrt=False)
+
+
+def inlined(function: Function) -> Function:
+    """A lean helper for compiled code only, which becomes part of its caller."""
+    options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(Function, numba.njit(error_model="numpy", _nrt=False, **options)(function))
 
 
 def is_compiled(function: Callable[..., Any]) -> bool:
@@ -56,8 +71,18 @@ def _digest(*parts: object) -> str:
 
 @functools.cache
 def _sources_digest(folder: Path) -> str:
-    sources = sorted(path for path in folder.glob("*.py") if path.is_file())
-    return _digest([(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in sources])
+    """Of the folder's Python files, and of the packages below it if it is a package itself."""
+    sources = folder.rglob("*.py") if (folder / "__init__.py").exists() else folder.glob("*.py")
+    found = [(path.name, path.stat()) for path in sorted(sources) if path.is_file()]
+    return _digest([(name, status.st_size, status.st_mtime_ns) for name, status in found])
+
+
+def _home(source: Path) -> Path:
+    """The outermost package around a file, short of the core; else the file's folder."""
+    home = source.parent
+    while home.parent != _CORE and (home.parent / "__init__.py").exists():
+        home = home.parent
+    return home
 
 
 class _CacheFiles:
@@ -65,7 +90,7 @@ class _CacheFiles:
 
     def __init__(self, folder: Path, function: Callable[..., Any]) -> None:
         source = Path(function.__code__.co_filename)
-        sources = [source.parent, *(_CORE / name for name in _CORE_WITH_COMPILED_CODE)]
+        sources = [_home(source), *(_CORE / name for name in _CORE_WITH_COMPILED_CODE)]
         self._folder = folder
         self._stem = f"{source.stem}.{_digest(function.__module__, function.__qualname__)}"
         self._sources = _digest(*map(_sources_digest, sources))

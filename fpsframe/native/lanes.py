@@ -1,19 +1,35 @@
-"""Sixteen float32 lanes as one value in compiled code. LLVM lowers them to what the CPU has."""
+"""Sixteen float32 lanes as one value in compiled code. LLVM lowers them to what the CPU has.
 
+Lanes take `+`, `-` and `*` with each other and with numbers. Arrays must be contiguous, and are
+addressed by a flat index that nothing checks.
+"""
+
+import operator
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import models, register_model
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin, models, register_model
 
 from .memory import Typing, primitive
 
 LANES = 16
 
-_FLOATS = ir.VectorType(ir.FloatType(), LANES)
-_HALVES = ir.VectorType(ir.IntType(16), LANES)
-_WORDS = ir.VectorType(ir.IntType(32), LANES)
+
+def whole_vectors(count: int) -> int:
+    return count + -count % LANES
+
+
+def _vector(element: Any) -> Any:
+    return ir.VectorType(element, LANES)
+
+
+_INT = ir.IntType(32)
+_FLOATS, _WORDS = _vector(ir.FloatType()), _vector(_INT)
+_LANE_NUMBERS = _WORDS(list(range(LANES)))
 
 
 class _LanesType(types.Type):  # type: ignore[misc]
@@ -30,11 +46,149 @@ def _llvm(builder: Any, name: str, result: Any, args: list[Any], **flags: Any) -
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args, **flags)
 
 
+def _splat(builder: Any, value: Any) -> Any:
+    first = builder.insert_element(_vector(value.type)(None), value, _INT(0))
+    return builder.shuffle_vector(first, first, _WORDS(None))
+
+
+def _as_lanes(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    if kind == _lanes:
+        return value
+    return _splat(builder, context.cast(builder, value, kind, types.float32))
+
+
+def _lanewise(operation: Callable[..., Any]) -> Callable[..., Any]:
+    """Code for `operation(builder, *lanes)`, where any argument may be a number."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pairs = zip(signature.args, args, strict=True)
+        return operation(builder, *(_as_lanes(context, builder, *pair) for pair in pairs))
+
+    return emit
+
+
+def _define(symbol: Any, instruction: str) -> None:
+    class Template(AbstractTemplate):  # type: ignore[misc]
+        def generic(self, args: Any, kws: Any) -> Any:
+            return _lanes(*map(types.unliteral, args)) if _lanes in args else None
+
+    infer_global(symbol)(Template)
+    # "contract" lets a product and a sum become one instruction.
+    emit = _lanewise(lambda builder, *both: getattr(builder, instruction)(*both, flags=["contract"]))
+    for pair in ((_LanesType, _LanesType), (_LanesType, types.Number), (types.Number, _LanesType)):
+        lower_builtin(symbol, *pair)(emit)
+
+
+for _name in ("add", "sub", "mul"):
+    _define(getattr(operator, _name), f"f{_name}")
+    _define(getattr(operator, f"i{_name}"), f"f{_name}")
+
+
+@primitive
+def full(_: Any, value: Any) -> Typing:
+    return _lanes(types.float32), _lanewise(lambda builder, lanes: lanes)
+
+
+@primitive
+def numbers(_: Any) -> Typing:
+    """0, 1, ... 15."""
+    return _lanes(), lambda *_: _FLOATS([float(lane) for lane in range(LANES)])
+
+
+def _chosen(builder: Any, first: Any, second: Any, if_less: Any, otherwise: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", first, second), if_less, otherwise)
+
+
+@primitive
+def at_least(_: Any, value: Any, floor: Any) -> Typing:
+    """The larger of the two. A NaN in `value` stays."""
+    return _lanes(value, floor), _lanewise(lambda builder, a, b: _chosen(builder, a, b, b, a))
+
+
+@primitive
+def at_most(_: Any, value: Any, ceiling: Any) -> Typing:
+    return _lanes(value, ceiling), _lanewise(lambda builder, a, b: _chosen(builder, b, a, b, a))
+
+
+@primitive
+def magnitude(_: Any, value: Any) -> Typing:
+    name = f"llvm.fabs.v{LANES}f32"
+    return _lanes(_lanes), _lanewise(lambda builder, a: _llvm(builder, name, _FLOATS, [a]))
+
+
+def _below(builder: Any, count: Any) -> Any:
+    return builder.icmp_signed("<", _LANE_NUMBERS, _splat(builder, count))
+
+
+@primitive
+def first(_: Any, value: Any, count: Any, filler: Any) -> Typing:
+    """The first `count` lanes, and `filler` in the rest."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(_below(builder, args[1]), args[0], _splat(builder, args[2]))
+
+    return _lanes(_lanes, types.int32, types.float32), emit
+
+
+def _reduction(name: str, start: list[Any], flag: str) -> Callable[..., Any]:
+    name = f"llvm.vector.reduce.{name}.v{LANES}f32"
+    return _lanewise(
+        lambda builder, a: _llvm(builder, name, ir.FloatType(), [*start, a], fastmath=(flag,))
+    )
+
+
+@primitive
+def total(_: Any, value: Any) -> Typing:
+    return types.float32(_lanes), _reduction("fadd", [ir.FloatType()(-0.0)], "reassoc")
+
+
+@primitive
+def largest(_: Any, value: Any) -> Typing:
+    """Of lanes that hold no NaN."""
+    return types.float32(_lanes), _reduction("fmax", [], "nnan")
+
+
+def _address(context: Any, builder: Any, array: Any, value: Any, index: Any) -> Any:
+    element = builder.gep(context.make_array(array)(context, builder, value).data, [index])
+    return builder.bitcast(element, _vector(context.get_data_type(array.dtype)).as_pointer())
+
+
+def _converted(builder: Any, dtype: Any, value: Any) -> Any:
+    if isinstance(dtype, types.Integer):
+        return (builder.sitofp if dtype.signed else builder.uitofp)(value, _FLOATS)
+    return value if dtype == types.float32 else builder.fptrunc(value, _FLOATS)
+
+
+@primitive
+def load(_: Any, array: Any, index: Any) -> Typing | None:
+    """From an array of any real dtype."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value = builder.load(_address(context, builder, array, *args), align=1)
+        return _converted(builder, array.dtype, value)
+
+    return (_lanes(array, types.int64), emit) if array.layout == "C" else None
+
+
+@primitive
+def load_first(_: Any, array: Any, index: Any, count: Any) -> Typing | None:
+    """As `load`, but reads only `count` elements, for the end of an array. The rest are 0."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _address(context, builder, array, *args[:2])
+        kind, letter = address.type.pointee, "f" if isinstance(array.dtype, types.Float) else "i"
+        name = f"llvm.masked.load.v{LANES}{letter}{array.dtype.bitwidth}.p0"
+        value = _llvm(builder, name, kind, [address, _INT(1), _below(builder, args[2]), kind(None)])
+        return _converted(builder, array.dtype, value)
+
+    return (_lanes(array, types.int64, types.int32), emit) if array.layout == "C" else None
+
+
 def _widened(context: Any, builder: Any, bits: Any) -> Any:
     """Finite float16 values, from their bits."""
     triple, _, features = context.codegen().magic_tuple()
     if "+f16c" in features or not triple.startswith("x86"):
-        return builder.fpext(builder.bitcast(bits, ir.VectorType(ir.HalfType(), LANES)), _FLOATS)
+        return builder.fpext(builder.bitcast(bits, _vector(ir.HalfType())), _FLOATS)
     # Here LLVM would call a routine that numba does not link. Move the fields, then fix the bias.
     moved = builder.shl(builder.sext(bits, _WORDS), _WORDS([13] * LANES))
     unbiased = builder.bitcast(builder.and_(moved, _WORDS([0x8FFFFFFF] * LANES)), _FLOATS)
@@ -42,43 +196,49 @@ def _widened(context: Any, builder: Any, bits: Any) -> Any:
 
 
 @primitive
-def zeros(_: Any) -> Typing:
-    return _lanes(), lambda *_: ir.Constant(_FLOATS, None)
-
-
-@primitive
-def load(_: Any, array: Any, index: Any) -> Typing | None:
-    """The lanes from a flat index of a contiguous array, unchecked. uint16 holds float16 bits."""
-    stored = {types.float32: _FLOATS, types.uint16: _HALVES}.get(array.dtype)
-    if stored is None or array.layout != "C":
-        return None
+def load_weights(_: Any, array: Any, index: Any) -> Typing:
+    """From float32, or from uint16 that holds the bits of float16, which numba lacks."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        start = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
-        value = builder.load(builder.bitcast(start, stored.as_pointer()), align=2)
-        return value if stored is _FLOATS else _widened(context, builder, value)
+        value = builder.load(_address(context, builder, array, *args), align=1)
+        return value if array.dtype == types.float32 else _widened(context, builder, value)
 
     return _lanes(array, types.int64), emit
 
 
 @primitive
-def multiply_add(_: Any, first: Any, second: Any, addend: Any) -> Typing:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _llvm(builder, f"llvm.fmuladd.v{LANES}f32", _FLOATS, list(args))
+def store(_: Any, array: Any, index: Any, value: Any) -> Typing | None:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _address(context, builder, array, *args[:2]), align=1)
 
-    return _lanes(_lanes, _lanes, _lanes), emit
+    fits = array.layout == "C" and array.dtype == types.float32
+    return (types.void(array, types.int64, _lanes), emit) if fits else None
 
 
 @primitive
-def total(_: Any, value: Any) -> Typing:
-    """The sum of the lanes."""
+def transpose(
+    _: Any, source: Any, start: Any, stride: Any, target: Any, to: Any, to_stride: Any
+) -> Typing:
+    """Copy a 16x16 block of float32, whose rows lie a stride apart, with its axes exchanged."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        name = f"llvm.vector.reduce.fadd.v{LANES}f32"
-        start = ir.FloatType()(-0.0)
-        return _llvm(builder, name, ir.FloatType(), [start, args[0]], fastmath=("reassoc",))
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        def row_address(array: Any, value: Any, index: Any, step: Any, row: int) -> Any:
+            at = builder.add(index, builder.mul(step, step.type(row)))
+            return _address(context, builder, array, value, at)
 
-    return types.float32(_lanes), emit
+        rows = [builder.load(row_address(source, *args[:3], n), align=1) for n in range(LANES)]
+        # Each round exchanges one bit of the row number with the same bit of the lane number.
+        for bit in (1, 2, 4, 8):
+            low = [lane - bit + LANES if lane & bit else lane for lane in range(LANES)]
+            for upper in (row for row in range(LANES) if not row & bit):
+                pair = rows[upper], rows[upper + bit]
+                rows[upper] = builder.shuffle_vector(*pair, _WORDS(low))
+                rows[upper + bit] = builder.shuffle_vector(*pair, _WORDS([n + bit for n in low]))
+        for n, row in enumerate(rows):
+            builder.store(row, row_address(target, *args[3:], n), align=1)
+
+    index = types.int64
+    return types.void(source, index, index, target, index, index), emit
 
 
 @primitive
@@ -86,9 +246,8 @@ def prefetch(_: Any, array: Any, index: Any) -> Typing:
     """Start bringing an element into the cache. An index past the end is harmless."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        element = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
-        to_read, keep_close, as_data = map(ir.IntType(32), (0, 3, 1))
-        address = builder.bitcast(element, cgutils.voidptr_t)
+        address = builder.bitcast(_address(context, builder, array, *args), cgutils.voidptr_t)
+        to_read, keep_close, as_data = map(_INT, (0, 3, 1))
         _llvm(builder, "llvm.prefetch.p0", ir.VoidType(), [address, to_read, keep_close, as_data])
 
     return types.void(array, types.int64), emit

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from fpsframe.native import lanes
 from fpsframe.native.bound import Bound
-from fpsframe.native.compiler import compiled
+from fpsframe.native.compiler import inlined, lean
 from fpsframe.native.lanes import LANES
 from fpsframe.native.memory import aligned_zeros
 from fpsframe.native.team import Team
@@ -25,7 +25,7 @@ class CpuProduct:
 
     def __init__(self, weights: NDArray[Any], threads: int) -> None:
         rows, columns = weights.shape
-        self.x = aligned_zeros(columns + -columns % LANES, np.float32)
+        self.x = aligned_zeros(lanes.whole_vectors(columns), np.float32)
         self.y = aligned_zeros(rows, np.float32)
         blocks = -(-rows // _BLOCK_ROWS)
         shares = max(1, min(threads, blocks, weights.nbytes // _LEAST_BYTES_PER_THREAD))
@@ -53,17 +53,17 @@ def _interleaved(weights: NDArray[Any]) -> NDArray[Any]:
     return packed.ravel().view(np.uint16 if weights.dtype == np.float16 else np.float32)
 
 
-@compiled
+@inlined
 def _accumulate(weights: NDArray[Any], at: int, inputs: Any, sums: Any) -> Any:
     lanes.prefetch(weights, at + _PREFETCH_AHEAD)
-    return lanes.multiply_add(lanes.load(weights, at), inputs, sums)
+    return sums + inputs * lanes.load_weights(weights, at)
 
 
-@compiled
+@lean
 def _multiply(weights: NDArray[Any], x: NDArray[np.float32], y: NDArray[np.float32]) -> None:
     at = 0
     for first in range(0, y.size - _BLOCK_ROWS + 1, _BLOCK_ROWS):
-        s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = lanes.zeros()
+        s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = lanes.full(0)
         for column in range(0, x.size, LANES):
             inputs = lanes.load(x, column)
             s0 = _accumulate(weights, at, inputs, s0)
@@ -78,7 +78,7 @@ def _multiply(weights: NDArray[Any], x: NDArray[np.float32], y: NDArray[np.float
         for row, sums in enumerate((s0, s1, s2, s3, s4, s5, s6, s7)):
             y[first + row] = lanes.total(sums)
     for row in range(y.size - y.size % _BLOCK_ROWS, y.size):
-        sums = lanes.zeros()
+        sums = lanes.full(0)
         for column in range(0, x.size, LANES):
             sums = _accumulate(weights, at, lanes.load(x, column), sums)
             at += LANES
