@@ -41,7 +41,11 @@ def check_name(name: str, kind: str) -> str:
             f"{name!r} cannot name {kind}: use printable characters other than '/', "
             "with no '.', '-' or space first and no space last"
         )
-    if len(name.encode()) > MAX_NAME_BYTES:
+    try:
+        size = len(os.fsencode(name))
+    except UnicodeEncodeError:
+        raise BadInput(f"{name!a} cannot name {kind} in this locale: use a UTF-8 one") from None
+    if size > MAX_NAME_BYTES:
         raise BadInput(f"{name[:24]!r}... cannot name {kind}: the limit is {MAX_NAME_BYTES} bytes")
     return name
 

@@ -30,7 +30,7 @@ def need(present, what):
 
 def pytest_collection_modifyitems(items):
     # Kernel tests give this process a CUDA context, and then no loop would have the card to itself.
-    items.sort(key=lambda item: item.path.name == "test_mvm_kernel.py")
+    items.sort(key=lambda item: item.path.name.endswith("_kernel.py"))
 
 
 def pytest_runtest_setup(item):

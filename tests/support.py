@@ -63,6 +63,22 @@ def relative_error(found, exact):
     return np.abs(np.ravel(found) - np.ravel(exact)).max() / np.abs(exact).max()
 
 
+def speckle(shape, shift=(0, 0), strain=((0, 0), (0, 0)), grain=1.5, seed=0):
+    """A pattern of mean 0 and sigma 1, moved exactly: what was at p is at p + shift + strain p."""
+    rng = np.random.default_rng(seed)
+    waves, phases = rng.normal(0, 0.7 / grain, (300, 2)), rng.uniform(0, 2 * np.pi, 300)
+    waves = waves @ np.linalg.inv(np.eye(2) + strain)
+    across, down = (
+        np.exp(1j * np.outer(np.arange(length) - moved, along))
+        for length, moved, along in zip(shape[::-1], shift, waves.T, strict=True)
+    )
+    return ((down * np.exp(1j * phases)) @ across.T).real / np.sqrt(150)
+
+
+def gpu_index(gpu):
+    return -1 if gpu is None else gpu
+
+
 def plain_mvm(modes, x, *, axmode=0, mask=None, refin=None, refout=None, intot=1, modenorm=False):
     matrix = np.array(modes, float).reshape(len(modes), -1)
     if mask is not None:

@@ -59,7 +59,7 @@ def test_switches_print_as_on_and_off():
         ("stream rm cam nothing", "nothing was removed"),
         ("stream load nothing.fits s", "no file"),
         ("stream save cam /no/folder/a.fits", "no folder /no/folder"),
-        ("stream save cam a.txt", "none of the endings"),
+        ("stream save cam a.doc", "none of the endings"),
         ("create x nothing.py", "no module file"),
         ("load scale nothing.toml", "nothing.toml: No such file"),
         ("pause scale", "scale is stopped"),

@@ -1,6 +1,9 @@
 """The cache of compiled code."""
 
-from support import python
+import numpy as np
+from support import fps, python
+
+from fpsframe import Stream, call
 
 CALLER = """
 from callee import compiled, inner
@@ -31,3 +34,26 @@ def test_editing_a_callee_in_another_file_recompiles_its_caller(tmp_path):
     for file in cached:
         file.write_bytes(file.read_bytes()[:100])
     assert result_and_cache_hits() == ["2", "0"]
+
+
+def test_new_data_or_code_in_a_module_file_is_never_served_from_the_cache(module_file, tmp_path):
+    text = """
+        FLAT = np.load({flat!r})
+        module = Module("", {{"cam": param.input_stream(""), "out": param.output_stream("")}})
+
+        @compiled
+        def step(p, out):
+            out[0] = FLAT[0] * {factor}
+
+        module.run(lambda run: Step(step, run.output("out", 1)))
+    """
+    Stream.create("cam", 1)
+    values, flat = {"cam": "cam", "out": "out"}, tmp_path / "flat.npy"
+    file = module_file(text.format(flat=str(flat), factor=1))
+    for level in (2, 5):
+        np.save(flat, [level])
+        fps("call", file, "cam=cam", "out=out")
+        assert Stream("out").read() == level
+    for factor in (1, 7):
+        call(module_file(text.format(flat=str(flat), factor=factor)), values)
+        assert Stream("out").read() == 5 * factor

@@ -119,9 +119,9 @@ def test_keywords_stay_text_in_a_fits_header(tmp_path):
 
 def test_loading_again_keeps_the_stream_and_its_readers(tmp_path):
     np.save(tmp_path / "a.npy", np.ones(3))
-    inode = load_stream(tmp_path / "a.npy", "s").path.stat().st_ino
+    inode = Stream.create("s", data=np.zeros(3), keywords={"EXPTIME": 5}).path.stat().st_ino
     again = load_stream(tmp_path / "a.npy", "s")
-    assert (again.path.stat().st_ino, again.cnt0) == (inode, 2)
+    assert (again.path.stat().st_ino, again.cnt0, dict(again.keywords)) == (inode, 2, {})
 
 
 def test_an_average_is_of_the_next_frames(tmp_path):

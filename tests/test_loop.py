@@ -291,3 +291,82 @@ def test_more_loops_than_cores_all_deliver(cam):
     assert all((answer(cam, end, n) == n + count).all() for n in range(300))
     spinners = [loop for loop in loops if loop.processinfo.as_dict()["waiting"] != "sleep"]
     assert len(spinners) < len(os.sched_getaffinity(0))
+
+
+def test_a_step_built_again_keeps_its_outputs_and_all_its_follow_ups(start, cam):
+    matrix = Stream.create("matrix", data=np.float32([2]))
+    run = """
+    def tally(p):
+        p.calls += 1
+
+    @module.run
+    def run(run):
+        def build(factor):
+            frame, out = run.input("sname_in"), run.output("sname_out", len(factor))
+            return Step(lambda p: np.copyto(out, factor * frame[0, 0])).then(tally).then(tally)
+
+        return run.prepared(build, "dark")
+    """
+    loop, out = start(run, dark="matrix")
+    matrix.write([10])
+    until(lambda: "adopted" in loop.processinfo.message)
+    assert answer(cam, out, 3) == 30
+    until(lambda: loop["calls"] == 2)
+
+
+def test_a_live_value_that_run_cannot_use_is_put_back(start, cam):
+    run = """
+    @module.run
+    def run(run):
+        frame = run.input("sname_in").reshape(int(run["a"]), -1)
+        out = run.output("sname_out", 1)
+        return Step(lambda p: out.fill(len(frame)))
+    """
+    loop, out = start(run, a=2)
+    loop["a"] = 5
+    until(lambda: "put a back: ValueError" in loop.processinfo.message)
+    assert (loop["a"], answer(cam, out, 0)) == (2, 2)
+
+
+def test_a_resized_calibration_is_refused_even_without_a_conf(start, cam):
+    Stream.create("dark", data=np.ones(cam.shape))
+    run = """
+    @module.run
+    def run(run):
+        frame, dark = run.input("sname_in"), run.input("dark", np.float32)
+        out = run.output("sname_out", frame.shape)
+        return Step(lambda p: np.copyto(out, frame - dark))
+    """
+    loop, out = start(run, dark="dark")
+    Stream.create("dark", data=np.zeros(3))
+    until(lambda: "kept the old dark" in loop.processinfo.message)
+    assert (answer(cam, out, 5) == 4).all()
+    Stream.create("dark", data=np.full(cam.shape, 2, np.uint8))
+    until(lambda: "following" in loop.processinfo.message)
+    assert (answer(cam, out, 5) == 3).all()
+
+
+def test_a_run_with_no_input_and_an_unnamed_outlet_still_steps(start):
+    run = """
+    from fpsframe import begin_update, end_update
+
+    @compiled
+    def step(p, outlet):
+        begin_update(outlet, (3,))[0] = 1
+        end_update(outlet, 0)
+
+    @module.run
+    def run(run):
+        run.output("sname_out", 1)
+        return Step(step, run.outlet("dark", "", (3,)))
+    """
+    loop, _ = start(run)
+    until(lambda: loop.processinfo.loopcnt > 3)
+    assert loop.processinfo.as_dict()["triggermode"] == "delay"
+
+
+def test_a_camera_that_keeps_being_recreated(scale, out):
+    while scale.processinfo.loopcnt < 12:
+        fpsframe.remove_streams("cam")
+        Stream.create("cam", data=np.ones((4, 6), np.float32))
+        assert scale.processinfo.is_live

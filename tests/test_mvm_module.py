@@ -6,7 +6,17 @@ import time
 
 import numpy as np
 import pytest
-from support import answer, fps, fps_json, plain_mvm, python, relative_error, sharing_files, until
+from support import (
+    answer,
+    fps,
+    fps_json,
+    gpu_index,
+    plain_mvm,
+    python,
+    relative_error,
+    sharing_files,
+    until,
+)
 
 import fpsframe
 from fpsframe import FPS, Refused, Stream
@@ -95,7 +105,7 @@ def test_real_matrices_at_1_khz(data, tmp_path, rng, gpu, file, case, record_pro
         "m",
         "mvm",
         *named,
-        f"GPUindex={-1 if gpu is None else gpu}",
+        f"GPUindex={gpu_index(gpu)}",
         *map(words.get, chosen),
     )
     fps("runstart", "m")
@@ -120,7 +130,7 @@ def test_real_matrices_at_1_khz(data, tmp_path, rng, gpu, file, case, record_pro
 def test_a_rewritten_matrix_is_adopted_whole(gpu):
     cam = Stream.create("cam", data=np.ones(3000, np.float32))
     modes = Stream.create("modes", data=np.ones((400, 3000), np.float32))
-    values = {"GPUindex": -1 if gpu is None else gpu, "procinfo.NBthread": 2}
+    values = {"GPUindex": gpu_index(gpu), "procinfo.NBthread": 2}
     loop = FPS.create("m", "mvm", STREAMS | values)
     loop.run_start()
     out, level = Stream("out"), 1
@@ -261,7 +271,7 @@ def test_call_takes_files_and_streams(tmp_path, modes, rng, gpu):
         "mvm",
         "sname_in=x.png",
         "sname_modes=modes",
-        f"GPUindex={-1 if gpu is None else gpu}",
+        f"GPUindex={gpu_index(gpu)}",
     ]
     fps(*words, "sname_outmodesval=y.fits", "option.PROCESS=ON", cwd=tmp_path)
     fps(*words, "sname_outmodesval=out", cwd=tmp_path)
@@ -298,3 +308,19 @@ def test_frames_that_come_as_the_resident_kernel_leaves(start, cam, modes):
     for n, silence in enumerate([*np.linspace(0.2495, 0.2515, 20), 0.6, 0, 0], 1):
         time.sleep(silence)  # the kernel gives up after 0.25 s
         assert relative_error(answer(cam, out, n), plain_mvm(modes.read(), cam.read())) < 1e-5
+
+
+def test_a_matrix_that_cannot_be_prepared_for_want_of_its_mask_is_reported(start, cam, modes):
+    mask = Stream.create("mask", data=np.ones(cam.shape))
+    loop, _ = start(**options(sname_mask="mask"))
+    mask.remove()
+    modes.write(modes.read())
+    until(lambda: "no stream 'mask'" in loop.processinfo.message)
+    Stream.create("mask", data=np.ones(cam.shape))
+    until(lambda: loop["status.modes_cnt0"] == 2)
+
+
+def test_a_loop_does_not_pass_its_own_output_through(start, cam, modes):
+    _, out = start(outinit=False)
+    Stream.create("cam", data=np.ones(24, np.uint16))
+    assert relative_error(out.wait(20), plain_mvm(modes.read(), np.ones(24))) < 1e-5

@@ -191,6 +191,11 @@ def test_an_edited_module_file_keeps_the_values(every, module_file):
     module_file(EVERY_TYPE.replace('"extra": ', '"added": param.number(3, ""), "extra": '))
     FPS("every")["added"] = 4
     assert (every["i32"], every["added"]) == (7, 4)
+    module_file(EVERY_TYPE.replace('["Plain", "fancy"]', '["mean", "median"]'))
+    with pytest.raises(BadInput, match="need setting anew: mode"):
+        every.run_start()
+    every["mode"] = "median"
+    assert (every["i32"], every["mode"]) == (7, "median")
 
 
 def test_a_block_cannot_make_us_run_code(every, folder, module_file, tmp_path):

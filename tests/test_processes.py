@@ -265,3 +265,23 @@ def test_anothers_tmux_session_is_left_alone(tmux, scale):
         scale.run_start(tmux=True)
     without = fps("runstart", "scale", "--tmux", status=1, env=os.environ | {"PATH": "/nowhere"})
     assert "tmux is not installed" in without.stderr
+
+
+def test_a_start_during_a_stop_gives_a_running_loop(ticker):
+    loop = ticker(step="time.sleep(0.3)")
+    loop.run_start()
+    pid = loop.processinfo.pid
+    os.kill(pid, signal.SIGTERM)
+    until(lambda: loop.processinfo.record.status.control)
+    loop.run_start()
+    assert (loop.processinfo.is_live, loop.processinfo.pid != pid) == (True, True)
+
+
+def test_a_stream_that_we_cannot_read_is_never_replaced(scale, folder, tmp_path):
+    older = b"1.04" + Stream.create("out", 3).path.read_bytes()[4:]
+    (folder / "out.im.shm").write_bytes(older)
+    np.save(tmp_path / "a.npy", np.ones(3))
+    for attempt in (scale.run_start, lambda: fpsframe.load_stream(tmp_path / "a.npy", "out")):
+        with pytest.raises(FpsError, match=r"version 1\.04"):
+            attempt()
+    assert (folder / "out.im.shm").read_bytes() == older

@@ -61,7 +61,8 @@ def _processes(fps: FPS) -> list[Row]:
 def _situation(row: Row) -> str:
     idle = row["idle_s"] or 0
     parts = {
-        f"no input for {output.figure(idle)} s": idle > _IDLE_SECONDS,
+        f"{'no input' if row['timeouts'] else 'no step'} for {output.figure(idle)} s": idle
+        > _IDLE_SECONDS,
         "skipping the computation": row["skipping"],
         "will step on the next frame": row["step_pending"],
         f"{row['withheld']} withheld": row["withheld"],

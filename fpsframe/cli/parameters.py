@@ -106,7 +106,16 @@ def load(name: str, file: str) -> None:
 @main.command()
 @module_argument
 @settings_argument
-def call(module: str, words: tuple[str, ...]) -> None:
-    """Do one step of a module, with no lasting FPS. Any stream may be a file."""
-    for name, data in fpsframe.call(module, assignments(words), remark).items():
-        click.echo(f"{name}: {data.dtype} {data.shape}")
+@click.option("--plot", type=click.Path(), help="Draw the last result as PNG, SVG or PDF.")
+def call(module: str, words: tuple[str, ...], plot: str | None) -> None:
+    """Use a module once, with no lasting FPS.
+
+    Any stream may be a file, and the first input may be a folder or a cube of frames. An output
+    that is not named is printed as CSV.
+    """
+    from .progress import progress_bar
+
+    with progress_bar(module) as show:
+        written = fpsframe.call(module, assignments(words), plot=plot, say=remark, progress=show)
+    for name, dtype, shape in written:
+        remark(f"wrote {name}: {dtype} {shape}")

@@ -1,5 +1,6 @@
 """Commands about the installation and the machine."""
 
+import math
 import sys
 
 import click
@@ -37,6 +38,8 @@ def demo(headless: bool, seconds: float, gpu: int | None) -> None:
     """Run an mvm loop at 1 kHz on generated data, check its results, and clean up."""
     from .demo import run_demo
 
+    if not math.isfinite(seconds):
+        raise click.BadParameter("it must be finite", param_hint="--seconds")
     run_demo(seconds, gpu, progress=not headless and sys.stdout.isatty())
 
 

@@ -3,7 +3,6 @@
 import os
 import signal
 import sys
-import time
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -12,6 +11,7 @@ from ..plugins.instance import Instance
 from ..processinfo import record as layout
 from ..processinfo.record import Record, kernel_view
 from ..processinfo.view import ProcessInfo, Role
+from ..waits import wait_until
 from .log import Log
 
 START_SECONDS = 300.0  # the first start compiles
@@ -22,16 +22,6 @@ _ESCALATION = ((None, 2.0), (signal.SIGTERM, 1.0), (signal.SIGKILL, 10.0))
 
 Spawn = Callable[[Instance, Role], int]
 _children: set[int] = set()
-
-
-def wait_until(condition: Callable[[], object], seconds: float | None) -> bool:
-    started = time.monotonic()
-    while not condition():
-        waited = time.monotonic() - started
-        if seconds is not None and waited > seconds:
-            return False
-        time.sleep(min(0.0002 + waited / 50, 0.02))
-    return True
 
 
 def command(instance: Instance, role: Role) -> list[str]:
@@ -88,6 +78,8 @@ def start(instance: Instance, info: ProcessInfo, spawn: Spawn, seconds: float) -
     refusal = f"cannot start {info.name}"
     instance.require()
     try:
+        if info.record.status.control == layout.ORDER_EXIT:
+            stop(info)  # it is on its way out
         live = info.is_live
     except BadFile:
         info.path.unlink()  # no process can be told from a damaged record

@@ -1,5 +1,6 @@
 """Being a RUN or CONF process: claiming the record, signals, the log, and a truthful end."""
 
+import faulthandler
 import os
 import select
 import signal
@@ -62,6 +63,9 @@ class Process:
             try:
                 log = self._log.open()
                 stack.callback(os.close, log)
+                if not faulthandler.is_enabled():  # so that a crash leaves a trace
+                    faulthandler.enable(log)
+                    stack.callback(faulthandler.disable)
                 if echo:
                     stack.enter_context(redirect_stdout(cast(TextIO, Tee(sys.stdout, log))))
                     stack.enter_context(redirect_stderr(cast(TextIO, Tee(sys.stderr, log))))
@@ -147,9 +151,10 @@ class Process:
             with suppress(OSError, FpsError):
                 self._log.trim(log)
             try:
-                # With its record gone, nobody could see or stop this process.
-                if not is_file_at(self._info.path, self._record.inode):
-                    raise FpsError(f"{self._info.path} was removed")
+                # With its block or record gone, nobody could see or stop this process.
+                listed = self._instance.path.exists()
+                if not (listed and is_file_at(self._info.path, self._record.inode)):
+                    raise FpsError(f"the files of {self._instance.name} were removed")
                 self._look_around()
             except Exception as error:
                 self._trouble, status.control = self._trouble or error, ORDER_EXIT

@@ -132,6 +132,8 @@ def run_loop(address: int) -> int:
         elif not triggered:
             # Go round once more before the step: orders may have come during the wait.
             mode = settings.procinfo_triggermode
+            if not stage.feed_count and mode != IMMEDIATE:
+                mode = DELAY  # RUN asked for no input, so there is none to wait for
             triggered = _await_trigger(stage, mode, now)
         else:
             triggered = False

@@ -14,11 +14,11 @@ from ..streams.writing import announce, raise_flag
 from .stage import (
     Feed,
     Stage,
-    calls_at,
     feed_at,
     integer_at,
     settings_at,
     sink_at,
+    stage_at,
     status_at,
     timing_at,
 )
@@ -82,6 +82,23 @@ def _announce_outputs(stage: Stage, cause: int, mode: int, started: int) -> int:
 
 
 @compiled
+def publish_outputs(address: int) -> None:
+    """Outside of any step."""
+    _copy_outputs(stage_at(address))
+    _announce_outputs(stage_at(address), 0, IMMEDIATE, 0)
+
+
+@compiled
+def _finish_step(calls: int) -> bool:
+    index = 1
+    while integer_at(calls, index).value:
+        if invoke(integer_at(calls, index).value) == RAISED:
+            return False
+        index += 1
+    return True
+
+
+@compiled
 def _account(stage: Stage, started: int, latency: int) -> None:
     status, settings = status_at(stage.status), settings_at(stage.record)
     entry = timing_at(stage.ring, status.timed % RING_LENGTH)
@@ -121,8 +138,8 @@ def do_frame(stage: Stage, mode: int, computing: bool, started: int) -> int:
             port_at(cause).seen -= advance
         return NEEDS_PYTHON
 
-    calls = calls_at(load(stage, "calls"))
-    outcome = invoke(calls.before_publishing) if computing else FALSE
+    calls = load(stage, "calls")
+    outcome = invoke(integer_at(calls).value) if computing else FALSE
     if outcome == RAISED:
         return STEP_RAISED
     if outcome == TRUE:
@@ -136,7 +153,7 @@ def do_frame(stage: Stage, mode: int, computing: bool, started: int) -> int:
         published = _announce_outputs(stage, cause, mode, started_tai)
         if 0 < sent <= published:
             latency = published - sent
-        if calls.after_publishing and invoke(calls.after_publishing) == RAISED:
+        if not _finish_step(calls):
             return STEP_RAISED
     if cause:
         note_arrival(cause, started)

@@ -37,7 +37,7 @@ class Housekeeping:
         program.rebuild_if_rewritten()
         self.share_seat(wants_seat)
         self._report_overruns()
-        for watcher in program.run.watchers:
+        for watcher in program.run.watchers.values():
             watcher()
 
     def share_seat(self, wanted: bool) -> None:

@@ -1,7 +1,6 @@
 """Ties a step's input arrays to streams."""
 
 import functools
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from ..folder import is_file_at
 from ..native.bound import Bound
 from ..native.compiler import compiled
 from ..native.memory import CACHE_LINE, aligned_zeros
-from ..streams.catalog import StreamInfo, stream_info, stream_path
+from ..streams.catalog import StreamInfo, stream_path
 from ..streams.mapping import Mapping, open_mapping
 from .stage import Feed
 
@@ -43,25 +42,39 @@ class Tap:
     """
 
     def __init__(
-        self, key: str, source: StreamInfo, array: NDArray[Any] | None, *, calibration: bool
+        self,
+        key: str,
+        source: StreamInfo,
+        array: NDArray[Any] | None,
+        converts: bool,
+        *,
+        calibration: bool,
     ) -> None:
         self.key, self.source, self.calibration = key, source, calibration
-        self.path: Path = stream_path(source.name)
-        self.mapping: Mapping = open_mapping(self.path)
-        if not self.fits(self.mapping.shape, self.mapping.dtype.name):
+        self.path = stream_path(source.name)
+        self._array, self._converts = array, converts
+        self._refused: Mapping | None = None  # kept open, so that its inode is not reused
+        mapping = open_mapping(self.path)
+        if not self.fits(mapping):
             raise FpsError(f"{key}: stream {source.name!r} changed its shape during the set-up")
-        self.refused_inode = 0
-        self._landing, self._converter = array, None
-        if array is not None and (calibration or array.dtype != source.dtype):
-            half = source.dtype == "float16"
-            self._landing = aligned_zeros(array.size, np.uint16 if half else source.dtype)
+        self._attach(mapping)
+        if calibration:
+            mapping.port.seen = -1  # it may have changed since RUN read it
+
+    def _attach(self, mapping: Mapping) -> None:
+        array, half = self._array, mapping.dtype == np.float16
+        self.mapping, self._landing, self._converter = mapping, array, None
+        if array is not None and (self.calibration or array.dtype != mapping.dtype):
+            self._landing = aligned_zeros(array.size, np.uint16 if half else mapping.dtype)
             arrays = (self._landing, array.ravel(), *([_float16_table()] if half else []))
             self._converter = Bound(_look_up if half else _convert, *arrays)
-        if calibration:
-            self.mapping.port.seen = -1  # it may have changed since RUN read it
 
-    def fits(self, shape: tuple[int, ...], dtype: str) -> bool:
-        return (shape, dtype) == (self.source.shape, self.source.dtype)
+    def fits(self, mapping: Mapping) -> bool:
+        if self._array is None:
+            return True
+        convertible = self._converts and np.can_cast(mapping.dtype, self._array.dtype, "same_kind")
+        same_dtype = mapping.dtype == self.source.dtype
+        return mapping.shape == self._array.shape and bool(convertible or same_dtype)
 
     def feed(self) -> Feed:
         return Feed(
@@ -75,22 +88,21 @@ class Tap:
     def is_current(self) -> bool:
         return is_file_at(self.path, self.mapping.inode)
 
-    def successor(self) -> StreamInfo | None:
+    def successor(self) -> Mapping | None:
         """The stream that has taken this one's place, once it is ready to be used."""
-        if self.is_current():
+        if self.is_current() or (self._refused and is_file_at(self.path, self._refused.inode)):
             return None
         try:
-            found = stream_info(self.source.name)
+            found = open_mapping(self.path)
         except (FpsError, OSError):
             return None
         # A calibration that has never been written is only zeros.
-        unready = found.inode == self.refused_inode or (self.calibration and not found.cnt0)
-        return None if unready else found
+        return None if self.calibration and not found.header.cnt0 else found
 
-    def follow(self) -> None:
-        """Move to the successor, if it still fits. What it holds has not been seen."""
-        mapping = open_mapping(self.path)
-        if self.fits(mapping.shape, mapping.dtype.name):
-            mapping.port.seen = 0
-            mapping.port.preferred_semaphore = self.mapping.port.preferred_semaphore
-            self.mapping = mapping
+    def follow(self, successor: Mapping) -> None:
+        successor.port.seen = 0  # whatever it holds is new
+        successor.port.preferred_semaphore = self.mapping.port.preferred_semaphore
+        self._attach(successor)
+
+    def refuse(self, successor: Mapping) -> None:
+        self._refused = successor

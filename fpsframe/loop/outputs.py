@@ -5,12 +5,13 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from ..errors import BadFile, FpsError, Refused
+from ..errors import FpsError, Refused
 from ..folder import is_file_at
 from ..plugins.run import Output
 from ..streams.catalog import stream_path
 from ..streams.mapping import Mapping, create_mapping, new_header, open_mapping
-from ..streams.ownership import own
+from ..streams.ownership import own, why_unreplaceable
+from ..streams.writing import publish
 
 
 class Outputs:
@@ -24,12 +25,13 @@ class Outputs:
     def are_current(self) -> bool:
         return all(is_file_at(path, held.inode) for path, held in tuple(self._mappings.items()))
 
-    def attach(self, wanted: Sequence[tuple[str, Output]], inputs: dict[int, str]) -> None:
+    def attach(self, wanted: Sequence[tuple[str, Output]], read: dict[str, str]) -> None:
         """Reuse or create each named stream, and point its output's port at it.
 
-        `inputs` has the keys of the streams that are read, by inode. Nothing is created or
+        `read` has the keys of the streams that are read, by name. Nothing is created or
         replaced unless all can be had.
         """
+        inputs = {os.path.realpath(stream_path(name)): key for name, key in read.items()}
         paths = [stream_path(name) for name, _ in wanted]
         reasons = [reason for path in paths if (reason := self._reserve(path, inputs))]
         reasons += [
@@ -42,37 +44,38 @@ class Outputs:
             mapping = mappings[path] = self._fitting(path, output) or self._create(path, output)
             mapping.header.write = 0  # a writer that died may have left it up
             output.point_at(mapping.port)
+            if output.published == "once":
+                publish(mapping.address, output.array.ctypes.data, 0, 0, 0, 0)
         self._mappings = mappings
         for inode in self._locks.keys() - {mapping.inode for mapping in mappings.values()}:
             os.close(self._locks.pop(inode))
 
-    def _reserve(self, path: Path, inputs: dict[int, str]) -> str | None:
+    def _reserve(self, path: Path, inputs: dict[str, str]) -> str | None:
+        if key := inputs.get(os.path.realpath(path)):
+            return f"writing {path} would overwrite {key}"
         try:
-            inode = path.stat().st_ino
-            if inode in inputs:
-                return f"writing {path} would overwrite {inputs[inode]}"
-            if inode not in self._locks:
+            if path.stat().st_ino not in self._locks:
                 descriptor = own(path)
                 self._locks[os.fstat(descriptor).st_ino] = descriptor
         except FileNotFoundError:
             pass
         except Refused as refusal:
             return str(refusal)
-        return None
+        return why_unreplaceable(path)
 
     def _fitting(self, path: Path, output: Output) -> Mapping | None:
-        with suppress(FileNotFoundError, BadFile):
+        with suppress(FileNotFoundError):
             mapping = open_mapping(path)
-            if (mapping.shape, mapping.dtype) == (output.shape, output.dtype):
+            if (mapping.shape, mapping.dtype) == (output.array.shape, output.array.dtype):
                 return mapping
             self._say(
                 f"replacing {path.name}, {mapping.dtype} {mapping.shape}, "
-                f"by {output.dtype} {output.shape}"
+                f"by {output.array.dtype} {output.array.shape}"
             )
         return None
 
     def _create(self, path: Path, output: Output) -> Mapping:
-        header = new_header(output.shape, output.dtype)
+        header = new_header(output.array.shape, output.array.dtype)
         # Of two that start at once, the first to make it or the first to lock it wins.
         with (
             suppress(FileExistsError),

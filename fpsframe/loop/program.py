@@ -1,17 +1,25 @@
 """One call of a module's RUN, wired to the loop; and the swapping of its step."""
 
 import ctypes
+import os
 import threading
-import time
+from contextlib import suppress
 
 from ..errors import FpsError, explain
 from ..parameters.schema import attribute, slot_code
 from ..plugins.module import Module
 from ..plugins.run import Host, Run, Step
-from ..streams.catalog import stream_info
+from ..streams.catalog import StreamInfo, stream_info
+from ..waits import wait_until
+from .frame import publish_outputs
 from .inputs import Tap
 from .outputs import Outputs
-from .stage import Calls, Feed, Sink, Stage
+from .stage import Feed, Sink, Stage
+
+
+def _version(stream: StreamInfo) -> tuple[int, ...]:
+    """The time too, since some file systems give a new file the inode of the old."""
+    return stream.inode, stream.cnt0, stream.writetime_ns
 
 
 class BoundStep:
@@ -22,7 +30,7 @@ class BoundStep:
         except BaseException:
             step.close()
             raise
-        self._calls = Calls(*(bound.address for bound in self._bounds))
+        self._calls = (ctypes.c_int64 * (len(self._bounds) + 1))(*(b.address for b in self._bounds))
         self.address = ctypes.addressof(self._calls)
 
     @property
@@ -35,57 +43,64 @@ class Program:
         self.run, self._host, self._stage = run, host, stage
         self._steps = [BoundStep(step, host.record)]  # two during a swap
         self.live_keys = [key for key in run.keys_read if module.params[key].live]
+        self._action_keys = [key for key, param in module.params.items() if param.action]
+        self._pace_is_real = bool(run.pacing and slot_code(module.params[run.pacing[0]]) == "d")
+        self._tried = {source.name: _version(source) for source in run.built_from.values()}
         self._rebuilder: threading.Thread | None = None
+        self._swapping = threading.Lock()
         self.looping = False
 
-        self.taps = [
-            Tap(key, source, array, calibration=index > 0)
-            for index, (key, source, array) in enumerate(run.inputs)
-        ]
+        self.taps = [Tap(*item, calibration=index > 0) for index, item in enumerate(run.inputs)]
         trigger = run["procinfo.triggersname"]
         if trigger and not (self.taps and self.taps[0].source.name == trigger):
             source = stream_info(trigger)
-            self.taps.insert(0, Tap("procinfo.triggersname", source, None, calibration=False))
+            self.taps.insert(
+                0, Tap("procinfo.triggersname", source, None, False, calibration=False)
+            )
         if self.taps:
             self.taps[0].mapping.port.preferred_semaphore = run.preferred_semaphore
-            host.status.trigger = self.taps[0].source.name.encode()
-
-        stage.calls = self._steps[0].address
-        stage.returns_on_change, stage.pace = bool(self.live_keys), 0
-        if run.pacing:
-            key, seconds = run.pacing
-            field = getattr(type(host.record), attribute(key))
-            stage.pace, stage.pace_nanoseconds = stage.record + field.offset, seconds * 1e9
-            stage.pace_is_real = slot_code(module.params[key]) == "d"
+            host.status.trigger = os.fsencode(self.taps[0].source.name)
 
     def wire(self, outputs: Outputs) -> None:
-        """Point the loop at the streams as they are now. The loop must not be running."""
+        """Point the loop at this program, and at the streams as they are now."""
         run, stage = self.run, self._stage
         named = [(run[out.key] + out.suffix, out) for out in run.outputs if run[out.key]]
-        read = {source.inode: key for key, source in run.built_from.items()}
-        outputs.attach(named, read | {tap.mapping.inode: tap.key for tap in self.taps})
+        read = {source.name: key for key, source in run.built_from.items()}
+        outputs.attach(named, read | {tap.source.name: tap.key for tap in self.taps})
         sinks = [
             Sink(ctypes.addressof(out.port), out.array.ctypes.data)
             for _, out in named
-            if out.array is not None
+            if out.published == "each step"
         ]
         self._feeds = (Feed * len(self.taps))(*(tap.feed() for tap in self.taps))
         self._sinks = (Sink * len(sinks))(*sinks)
         stage.feeds, stage.feed_count = ctypes.addressof(self._feeds), len(self._feeds)
         stage.sinks, stage.sink_count = ctypes.addressof(self._sinks), len(self._sinks)
+        with self._swapping:
+            stage.calls = self._steps[-1].address
+        stage.returns_on_change, stage.pace = bool(self.live_keys or self._action_keys), 0
+        if run.pacing:
+            key, seconds = run.pacing
+            stage.pace = stage.record + getattr(type(self._host.record), attribute(key)).offset
+            stage.pace_nanoseconds, stage.pace_is_real = seconds * 1e9, self._pace_is_real
+
+    def do_actions(self) -> None:
+        for key in filter(self.run.current, self._action_keys):
+            if key in self.run.actions and self.run.actions[key]():
+                publish_outputs(ctypes.addressof(self._stage))
+            self.run.report(key, False)
 
     def rebuild_if_rewritten(self) -> None:
         """Start preparing a new step if a stream that this one was built from has changed."""
         if self._rebuilder and self._rebuilder.is_alive():
             return
         changed = []
-        for old in self.run.built_from.values():
-            try:
-                new = stream_info(old.name)
-            except (FpsError, OSError):
-                return  # in the midst of being re-created, or gone: the step has its own copy
-            if (new.inode, new.cnt0) != (old.inode, old.cnt0) and new.cnt0:
-                changed.append(old.name)
+        for name, tried in self._tried.items():
+            # While one is gone or still blank, the step has its own copy.
+            with suppress(FpsError, OSError):
+                if (now := stream_info(name)).cnt0 and _version(now) != tried:
+                    self._tried[name] = _version(now)
+                    changed.append(name)
         if changed:
             self._rebuilder = threading.Thread(target=self._rebuild, args=[changed], daemon=True)
             self._rebuilder.start()
@@ -97,15 +112,15 @@ class Program:
         except Exception as error:
             self._host.say(f"refused the new {what} and kept the old: {explain(error)}")
             return
-        old = self._steps[-1]
-        self._steps.append(new)
-        self._stage.calls = new.address
+        with self._swapping:
+            old = self._steps[-1]
+            self._steps.append(new)
+            self._stage.calls = new.address
         self.run.show_counters()
         self._host.say(f"adopted the new {what}")
         # A frame in progress keeps the old step, which is free once the loop has gone round.
         passes = self._stage.passes
-        while self.looping and self._stage.passes < passes + 2:
-            time.sleep(0.001)
+        wait_until(lambda: not self.looping or self._stage.passes >= passes + 2, None)
         old.close()
         if not old.error:
             self._steps.remove(old)
@@ -115,7 +130,11 @@ class Program:
         """What a Python step raised."""
         return next((step.error for step in tuple(self._steps) if step.error), None)
 
-    def close(self) -> None:
+    def settle(self) -> None:
+        """Wait for a step that is being prepared."""
         if self._rebuilder:
             self._rebuilder.join()
+
+    def close(self) -> None:
+        self.settle()
         self._steps[-1].close()

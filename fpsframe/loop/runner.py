@@ -5,11 +5,12 @@ import gc
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from numpy.typing import NDArray
 
-from ..errors import BadInput
+from ..errors import BadInput, NotFound, explain
 from ..native.compiler import load_now
 from ..plugins import conf
 from ..plugins.instance import Instance
@@ -35,7 +36,8 @@ class Runner:
     def __init__(
         self, instance: Instance, module: Module, process: Record, say: Callable[[str], None]
     ) -> None:
-        self._block, self._module, self._say = instance.block, module, say
+        self._instance, self._block = instance, instance.block
+        self._module, self._say = module, say
         self.status, self.record = process.status, self._block.fresh_record()
         self._stage = Stage(
             status=ctypes.addressof(process.status),
@@ -55,6 +57,10 @@ class Runner:
     def read(self, name: str) -> tuple[NDArray[Any], int]:
         with Stream(name) as stream:
             return stream.read(), stream.seen
+
+    def taken(self, key: str) -> object:
+        taps = self._program.taps if self._program else []
+        return [(tap.mapping.inode, tap.mapping.port.seen) for tap in taps if tap.key == key]
 
     def say(self, text: str) -> None:
         self._say(text)
@@ -120,10 +126,15 @@ class Runner:
                 self._unchanging.release()
 
     def _set_up(self, old: Program | None) -> Program:
+        """If it raises, the old program stands."""
         if old:
-            old.close()
+            old.settle()
         run, step = set_up(self._module, self._block.state.values, self)
-        program = self._program = Program(self._module, run, step, self, self._stage)
+        program = Program(self._module, run, step, self, self._stage)
+        with ExitStack() as undo:
+            undo.callback(program.close)
+            program.wire(self._outputs)
+            undo.pop_all()
         if old and old.taps and program.taps:
             # Go on from the last frame taken; all that is in a new stream is unseen.
             before, port = old.taps[0].mapping.port, program.taps[0].mapping.port
@@ -131,33 +142,53 @@ class Runner:
                 port.seen, port.seen_slice = before.seen, before.seen_slice
             elif old.taps[0].path == program.taps[0].path:
                 port.seen = 0
+        if old:
+            old.close()
             old.taps.clear()  # gives back the semaphore
-        program.wire(self._outputs)
+        self._program = program
         return program
 
     def _follow_changes(self, program: Program) -> Program:
-        values = self._block.state.values
-        needs_set_up = any(values[key] != program.run.values[key] for key in program.live_keys)
-        for tap in program.taps:
-            if not (new := tap.successor()):
-                continue
-            if tap.fits(new.shape, new.dtype):
-                tap.follow()
-                self.say(f"following the re-created stream {new.name!r}")
-                continue
-            old = tap.source
-            change = f"{new.name!r} went from {old.dtype} {old.shape} to {new.dtype} {new.shape}"
-            checked = conf.check(self._module.params, values, self._module.conf_function)
-            if not checked.findings.problems:
-                needs_set_up = True
-                self.say(f"setting up again: stream {change}")
-                continue
-            refusal = BadInput(f"stream {change}", map(str, checked.findings.problems))
-            if not tap.calibration:
-                raise refusal
-            tap.refused_inode = new.inode
-            self.say(f"kept the old {tap.key}: {refusal}")
-        if needs_set_up:
-            return self._set_up(program)
-        program.wire(self._outputs)
+        program = self._follow_values(self._follow_streams(program))
+        program.do_actions()
         return program
+
+    def _follow_values(self, program: Program) -> Program:
+        values, before = self._block.state.values, program.run.values
+        changed = {key: before[key] for key in program.live_keys if values[key] != before[key]}
+        if not changed:
+            return program
+        try:
+            return self._set_up(program)
+        except Exception as error:
+            # The values shown must be those in use.
+            self._instance.change(changed)
+            self.say(f"put {' and '.join(changed)} back: {explain(error)}")
+            return program
+
+    def _follow_streams(self, program: Program) -> Program:
+        successors = [(tap, new) for tap in program.taps if (new := tap.successor())]
+        for tap, new in successors:
+            name, old = tap.source.name, tap.mapping
+            change = f"{name!r} went from {old.dtype} {old.shape} to {new.dtype} {new.shape}"
+            if tap.fits(new):
+                tap.follow(new)
+                self.say(f"following the re-created stream {name!r}")
+            elif tap.calibration:
+                tap.refuse(new)
+                self.say(f"kept the old {tap.key}, since {change}: restart to use it")
+            else:
+                self.say(f"setting up again: stream {change}")
+                with suppress(NotFound):  # gone again already: wait for the next
+                    return self._set_up_resized(program, change)
+        if successors or not self._outputs.are_current():
+            program.wire(self._outputs)
+        return program
+
+    def _set_up_resized(self, program: Program, change: str) -> Program:
+        module = self._module
+        checked = conf.check(module.params, self._block.state.values, module.conf_function)
+        if problems := checked.findings.problems:
+            stream_info(program.run.inputs[0].source.name)  # raises if that is the problem
+            raise BadInput(f"stream {change}", map(str, problems))
+        return self._set_up(program)

@@ -26,12 +26,6 @@ class Sink(ctypes.Structure):
     _fields_ = (("port", c_int64), ("source", c_int64))
 
 
-class Calls(ctypes.Structure):
-    """A step's Bounds, behind one address so that they are swapped together."""
-
-    _fields_ = (("before_publishing", c_int64), ("after_publishing", c_int64))
-
-
 class Stage(ctypes.Structure):
     _fields_ = (
         ("status", c_int64),
@@ -52,7 +46,7 @@ class Stage(ctypes.Structure):
         ("sinks", c_int64),
         ("sink_count", c_int64),
         # Written by other threads while the loop runs.
-        ("calls", c_int64),
+        ("calls", c_int64),  # the addresses of the step's Bound, of those that follow it, and 0
         ("interrupt", c_int64),
         ("may_spin", c_int64),
         # The loop's own.
@@ -74,7 +68,6 @@ class _Real(ctypes.Structure):
 stage_at = viewer(Stage)
 feed_at = viewer(Feed)
 sink_at = viewer(Sink)
-calls_at = viewer(Calls)
 status_at = viewer(Status)
 timing_at = viewer(Timing)
 settings_at = viewer(record_type(SETTINGS))

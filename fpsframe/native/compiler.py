@@ -1,26 +1,30 @@
 """`@compiled`: numba with the settings of a real-time loop and a cache that cannot go stale.
 
 numba's own cache looks only at the file that defines a function, so it keeps old code when a
-callee elsewhere changes, and its numbered files can be mixed up by two processes that compile at
-once. Here each file is named after everything that went into it.
+callee elsewhere or a global array changes, and two processes that compile at once can mix up its
+numbered files. Here each file is named after everything that went into it.
 """
 
 import functools
 import hashlib
+import os
 import pickle
 import sys
+import types
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import caching, serialize
 
 from ..folder import draft_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_MOST_VARIANTS = 64
 _CORE = Path(__file__).parents[1]
 _CORE_WITH_COMPILED_CODE = ("native", "streams", "processinfo", "loop")
 
@@ -85,18 +89,46 @@ def _home(source: Path) -> Path:
     return home
 
 
+def _frozen(value: Any, visited: set[int]) -> object:
+    """What numba builds into a function's code: its constants, globals and compiled callees."""
+    if is_compiled(value):
+        value = value.py_func
+        if id(value) in visited:
+            return value.__qualname__
+    elif not isinstance(value, types.FunctionType) or visited:
+        return _frozen_data(value)
+    visited.add(id(value))
+    codes = [value.__code__]
+    for code in codes:
+        codes += [inner for inner in code.co_consts if isinstance(inner, types.CodeType)]
+    names = sorted({name for code in codes for name in code.co_names})
+    used = [value.__globals__.get(name) for name in names]
+    modules = [vars(found) for found in used if isinstance(found, types.ModuleType)]
+    used += [module.get(name) for module in modules for name in names]
+    own = [(code.co_code, _frozen_data(code.co_consts)) for code in codes]
+    return own, [_frozen(found, visited) for found in used if found is not None]
+
+
+def _frozen_data(value: object) -> object:
+    if isinstance(value, np.ndarray):
+        return value.dtype.str, value.shape, hashlib.blake2b(value.tobytes()).digest()
+    if isinstance(value, tuple):
+        return [_frozen_data(item) for item in value]
+    return value if isinstance(value, int | float | complex | str | bytes | np.generic) else None
+
+
 class _CacheFiles:
     """One function's machine code: a file per signature, valid for one state of the sources."""
 
     def __init__(self, folder: Path, function: Callable[..., Any]) -> None:
         source = Path(function.__code__.co_filename)
         sources = [_home(source), *(_CORE / name for name in _CORE_WITH_COMPILED_CODE)]
-        self._folder = folder
+        self._folder, self._function = folder, function
         self._stem = f"{source.stem}.{_digest(function.__module__, function.__qualname__)}"
         self._sources = _digest(*map(_sources_digest, sources))
 
     def _path(self, key: object) -> Path:
-        variant = _digest(key, numba.__version__, sys.version)
+        variant = _digest(key, numba.__version__, sys.version, _frozen(self._function, set()))
         return self._folder / f"{self._stem}.{self._sources}.{variant}.nbc"
 
     def load(self, key: object) -> Any:
@@ -109,6 +141,9 @@ class _CacheFiles:
         with suppress(OSError), draft_of(self._path(key)) as draft:
             draft.write_bytes(serialize.dumps(data))
             draft.replace(self._path(key))
-            for other in self._folder.glob(f"{self._stem}.*.nbc"):
-                if self._sources not in other.name:
+            newest_first = sorted(self._folder.glob(f"{self._stem}.*.nbc"), key=os.path.getmtime)[
+                ::-1
+            ]
+            for age, other in enumerate(newest_first):
+                if self._sources not in other.name or age >= _MOST_VARIANTS:
                     other.unlink()

@@ -74,7 +74,9 @@ def _define(symbol: Any, instruction: str) -> None:
 
     infer_global(symbol)(Template)
     # "contract" lets a product and a sum become one instruction.
-    emit = _lanewise(lambda builder, *both: getattr(builder, instruction)(*both, flags=["contract"]))
+    emit = _lanewise(
+        lambda builder, *both: getattr(builder, instruction)(*both, flags=["contract"])
+    )
     for pair in ((_LanesType, _LanesType), (_LanesType, types.Number), (types.Number, _LanesType)):
         lower_builtin(symbol, *pair)(emit)
 
@@ -222,11 +224,11 @@ def transpose(
     """Copy a 16x16 block of float32, whose rows lie a stride apart, with its axes exchanged."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        def row_address(array: Any, value: Any, index: Any, step: Any, row: int) -> Any:
+        def row_address(row: int, array: Any, value: Any, index: Any, step: Any) -> Any:
             at = builder.add(index, builder.mul(step, step.type(row)))
             return _address(context, builder, array, value, at)
 
-        rows = [builder.load(row_address(source, *args[:3], n), align=1) for n in range(LANES)]
+        rows = [builder.load(row_address(n, source, *args[:3]), align=1) for n in range(LANES)]
         # Each round exchanges one bit of the row number with the same bit of the lane number.
         for bit in (1, 2, 4, 8):
             low = [lane - bit + LANES if lane & bit else lane for lane in range(LANES)]
@@ -235,7 +237,7 @@ def transpose(
                 rows[upper] = builder.shuffle_vector(*pair, _WORDS(low))
                 rows[upper + bit] = builder.shuffle_vector(*pair, _WORDS([n + bit for n in low]))
         for n, row in enumerate(rows):
-            builder.store(row, row_address(target, *args[3:], n), align=1)
+            builder.store(row, row_address(n, target, *args[3:]), align=1)
 
     index = types.int64
     return types.void(source, index, index, target, index, index), emit

@@ -4,7 +4,8 @@ import ctypes
 import os
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 from .bound import Bound, invoke
 from .compiler import compiled, load_now
@@ -50,20 +51,34 @@ class Team:
 
     def __init__(self, jobs: Sequence[Bound]) -> None:
         self._jobs = jobs
+        self.close: Callable[[], object] = lambda: None
+        self.together = jobs[0]
+        if len(jobs) > 1:
+            self._hire(jobs)
+
+    def _hire(self, jobs: Sequence[Bound]) -> None:
         shares = (_Share * len(jobs))(*(_Share(job=job.address) for job in jobs))
         first = ctypes.addressof(shares)
         spare_cores = len(os.sched_getaffinity(0)) > len(jobs)
         spin = _SPIN_WITH_SPARE_CORES if spare_cores else _SPIN_WITHOUT
         load_now(_help, 2)
         _open(first, len(jobs))
-        self.threads = [
+        threads = [
             threading.Thread(target=_help, args=(first + index * _SHARE_BYTES, spin), daemon=True)
             for index in range(1, len(jobs))
         ]
-        for thread in self.threads:
+        for thread in threads:
             thread.start()
         self.together = Bound(_run_all, first, len(jobs))
-        self.close = weakref.finalize(self, _disband, shares, self.threads, os.getpid())
+        self.close = weakref.finalize(self, _disband, shares, threads, os.getpid())
+
+
+def even_shares(count: int, threads: int, unit: int = 1) -> list[slice]:
+    """`count` items in at most `threads` runs, each but the last a multiple of `unit`."""
+    units = -(-count // unit)
+    shares = max(min(threads, units), 1)
+    edges = [share * units // shares * unit for share in range(shares + 1)]
+    return [slice(*pair) for pair in pairwise(edges)]
 
 
 def _disband(shares: ctypes.Array[_Share], threads: list[threading.Thread], owner: int) -> None:

@@ -11,7 +11,7 @@ from .. import folder
 from ..errors import BadFile
 from ..formats import Format, TwoCopies, whole_words
 from .param import Value
-from .schema import Schema, State, from_slot, record_type, to_slot
+from .schema import Schema, State, attribute, from_slot, record_type, to_slot
 
 SUFFIX = ".fpsf"
 FORMAT = Format("an fpsframe parameter block", b"FPSF-FPS", 1)
@@ -85,8 +85,12 @@ class Block:
             return {
                 key: from_slot(param, number)
                 for (key, param), number in zip(self.schema.slots.items(), numbers, strict=True)
-                if param.set_by == "run"
+                if not param.is_stored
             }
+
+    def request(self, action: str) -> None:
+        record = record_type(self.schema.slots).from_buffer(self._memory, self._record_at)
+        setattr(record, attribute(action), True)
 
     def fresh_record(self) -> ctypes.Structure:
         """For RUN alone: the structure that its step reads values from and writes outputs to."""

@@ -82,7 +82,7 @@ class WriterLock:
     def remove(self) -> None:
         """Call it last while holding the lock. Another user's lock stays for their `fps clean`."""
         if self._semaphore:
-            with suppress(sysv_ipc.PermissionsError):
+            with suppress(sysv_ipc.PermissionsError, PermissionError):
                 self._semaphore.remove()
 
 

@@ -31,6 +31,12 @@ class Param(NamedTuple):
     visible: bool = True  # CONF may hide or show it
     required: bool = False  # may not be empty at the start
     must_exist: bool = False  # what it names must be there at the start
+    action: bool = False  # a switch that RUN turns off again, having done something
+
+    @property
+    def is_stored(self) -> bool:
+        """Whether it is committed with the others, rather than kept in RUN's record."""
+        return self.set_by != "run" and not self.action
 
 
 class Options(TypedDict, total=False):
@@ -76,6 +82,11 @@ def seconds(default: float, description: str, **options: Unpack[Options]) -> Par
 
 def switch(default: bool, description: str, **options: Unpack[Options]) -> Param:
     return Param("ONOFF", default, description, **options)
+
+
+def action(description: str) -> Param:
+    """Setting it ON makes a running loop do something once: see `Run.on`."""
+    return Param("ONOFF", False, description, live=True, action=True)
 
 
 def choice(choices: Sequence[str], description: str, **options: Unpack[Options]) -> Param:

@@ -63,7 +63,7 @@ def write(file: File, schema: Schema, values: Mapping[str, Value]) -> None:
         raise BadFile(f"{file}: .fps is milk's format, which rounds values; save as .toml")
     tables: dict[str, Any] = {_OURS: {"format": FORMAT_VERSION, "module": schema.module}}
     for key, param in schema.params.items():
-        if param.set_by == "user":
+        if param.set_by == "user" and not param.action:
             *groups, leaf = key.split(".")
             table = tables
             for group in groups:
@@ -91,7 +91,7 @@ def read(file: File) -> Saved:
         raise BadFile(f"{file} gives a key twice")
     version = values.pop(f"{_OURS}.format", FORMAT_VERSION)
     if version != FORMAT_VERSION:
-        raise BadFile(f"{file} has format {version}; this fpsframe reads format {FORMAT_VERSION}")
+        raise BadFile(f"{file} has format {version!r}; this fpsframe reads format {FORMAT_VERSION}")
     module = str(values.pop(f"{_OURS}.module", ""))
     if not values:
         raise BadFile(f"{file} holds no parameters")
@@ -108,8 +108,12 @@ def read_milks(
     """The values that have a counterpart in `params`, and the keys that have none."""
     spelling = _spellings(params) | {old.lower(): new for old, new in renamed.items()}
     values: dict[str, object] = {}
-    skipped, reasons, owners = [], [], set()
-    for number, line in enumerate(_text(file).splitlines(), 1):
+    reasons: list[str] = []
+    skipped, owners = [], set()
+    lines = _text(file).splitlines(keepends=True)
+    if lines and not lines[-1].endswith("\n") and len(lines[-1].split()) == 2:
+        reasons.append(f"it is cut short in line {len(lines)}")
+    for number, line in enumerate(lines, 1):
         name, kind, value = (*line.split(maxsplit=2), "", "", "")[:3]
         if not name or name.startswith("#"):
             continue

@@ -75,17 +75,17 @@ class Schema:
     """Numbers, switches and choices lie in one C structure, for compiled code; text is JSON.
 
     The structure starts with the `procinfo` keys, so that the loop finds them in any module's, and
-    ends with the values that RUN sets, which are not committed with the others.
+    ends with RUN's outputs and the actions, which are not committed with the others.
     """
 
     def __init__(self, module: str, has_conf: bool, params: Mapping[str, Param]) -> None:
         self.module, self.has_conf, self.params = module, has_conf, dict(params)
         in_order = sorted(
             (key for key, param in params.items() if slot_code(param)),
-            key=lambda key: (not key.startswith(PROCINFO), params[key].set_by == "run"),
+            key=lambda key: (not key.startswith(PROCINFO), not params[key].is_stored),
         )
         self.slots = {key: params[key] for key in in_order}
-        self._committed = [key for key in in_order if params[key].set_by != "run"]
+        self._committed = [key for key in in_order if params[key].is_stored]
         self._texts = [key for key in params if key not in self.slots]
         self._choices = [key for key in self._committed if params[key].type == "STRING"]
         codes = "".join(slot_code(param) or "" for param in self.slots.values())
@@ -111,8 +111,9 @@ class Schema:
         }
         return cls(str(whole["module"]), bool(whole["has_conf"]), params)
 
-    def defaults(self) -> dict[str, Value]:
-        return {key: param.default for key, param in self.params.items() if param.set_by != "run"}
+    def with_defaults(self, given: Mapping[str, Value]) -> dict[str, Value]:
+        stored = {key: param for key, param in self.params.items() if param.is_stored}
+        return {key: given.get(key, param.default) for key, param in stored.items()}
 
     def encode(self, state: State) -> bytes:
         values = state.values

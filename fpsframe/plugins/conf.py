@@ -106,7 +106,8 @@ class Conf:
                 self.problem(key, reason)
 
     def _check_loop(self) -> None:
-        if (steps := self["procinfo.loopcntMax"]) >= 0:
+        loops = self._params["procinfo.loopcntMax"].default == -1
+        if loops and (steps := self["procinfo.loopcntMax"]) >= 0:
             self.note("procinfo.loopcntMax", f"RUN will end at step {steps}; -1 makes it loop")
         if taskset := self["procinfo.taskset"]:
             try:
@@ -117,7 +118,7 @@ class Conf:
         has_trigger = any(self[key] or self._params[key].required for key in inputs)
         if not has_trigger and self["procinfo.triggermode"] not in (IMMEDIATE, DELAY):
             self.problem("procinfo.triggermode", "it needs a stream: set procinfo.triggersname")
-        if has_trigger and self["procinfo.triggermode"] == IMMEDIATE:
+        if loops and has_trigger and self["procinfo.triggermode"] == IMMEDIATE:
             self.note("procinfo.triggermode", "steps will not wait for frames; 3 makes them")
         if self.gpu is not None and (reason := why_unavailable(self.gpu)):
             self.problem("GPUindex", reason)

@@ -6,17 +6,26 @@ from contextlib import suppress
 from pathlib import Path
 
 from .. import folder
-from ..errors import BadFile, BadInput, Refused, UnknownKey
+from ..errors import BadFile, BadInput, FpsError, Refused, Timeout
 from ..parameters.block import SUFFIX, Block, block_path
 from ..parameters.lock import WriterLock
 from ..parameters.param import Value
 from ..parameters.schema import Schema, State
 from ..parameters.values import coerce_all
 from ..processinfo.view import ProcessInfo
+from ..waits import wait_until
 from . import conf, registry
 from .module import Module
 
 COMPANIONS = ("module", "run", "conf", "log", "oldlog")  # each is a file NAME.fpsf-WORD
+_ACTION_SECONDS = 10.0
+
+
+def _first_state(
+    module: Module, schema: Schema, given: Mapping[str, object], refusal: str
+) -> State:
+    values = schema.with_defaults(coerce_all(schema.params, given, refusal))
+    return conf.check(schema.params, values, module.conf_function)
 
 
 class Instance:
@@ -45,8 +54,9 @@ class Instance:
         source = registry.locate(module_name)
         module = registry.load(source.target)
         schema = module.schema(source.name)
-        values = schema.defaults() | coerce_all(schema.params, given, f"cannot create {self.name}")
-        state = conf.check(schema.params, values, module.conf_function)
+        state = _first_state(module, schema, given, f"cannot create {self.name}")
+        if not os.access(self.path.parent, os.W_OK):
+            raise Refused(f"you may not write in the shared folder, {self.path.parent}")
         with self.lock:
             if os.path.lexists(self.path):
                 raise Refused(f"FPS {self.name!r} exists already: change it, or remove it first")
@@ -85,61 +95,90 @@ class Instance:
         refusal = f"cannot change {self.name}"
         try:
             coerce_all(self.block.schema.params, given, refusal)
-        except UnknownKey:
-            if not registry.is_file(self.block.schema.module) or self.run_info.is_live:
-                raise
-            self.check()  # the file may have gained the parameter
+        except BadInput:
+            if self._adopt_if_edited(given):
+                return
+            raise
         with self.lock:
             block = self.block
-            params, old = block.schema.params, block.state
-            changes = coerce_all(params, given, refusal)
-            changed = [key for key, value in changes.items() if value != old.values[key]]
-            new = State(old.values | changes, old.findings)
-            locked = [key for key in changed if not params[key].live]
-            concerns_conf = any(key in old.findings.keys_read for key in changed)
-            if locked or concerns_conf or old.findings.problems:
-                running = self.run_info.is_live
-                if running and locked:
-                    raise Refused(
-                        refusal, (f"{key}: it is not live; stop RUN first" for key in locked)
-                    )
-                new = self._checked(new.values)
-                if running and new.findings.problems:
-                    # What is wrong anyway, such as a missing camera, must not freeze the gain.
-                    before = self._checked(old.values).findings.problems
-                    if caused := [found for found in new.findings.problems if found not in before]:
-                        raise BadInput(refusal, map(str, caused))
-            block.commit(new)
+            changes = coerce_all(block.schema.params, given, refusal)
+            stored = {key: value for key, value in changes.items() if key in block.state.values}
+            actions = [key for key, value in changes.items() if value and key not in stored]
+            if actions and self.run_info.state not in ("running", "paused"):
+                raise Refused(refusal, (f"{key}: it acts on a running loop" for key in actions))
+            state = self._changed(block, stored, refusal)
+            for action in actions:
+                block.request(action)
+            block.commit(state)
+        if actions:
+            self._await(block, actions)
+
+    def _changed(self, block: Block, changes: Mapping[str, Value], refusal: str) -> State:
+        old = block.state
+        changed = [key for key, value in changes.items() if value != old.values[key]]
+        new = State(old.values | dict(changes), old.findings)
+        locked = [key for key in changed if not block.schema.params[key].live]
+        concerns_conf = any(key in old.findings.keys_read for key in changed)
+        if not (locked or concerns_conf or old.findings.problems):
+            return new
+        running = self.run_info.is_live
+        if running and locked:
+            raise Refused(refusal, (f"{key}: it is not live; stop RUN first" for key in locked))
+        new = self._checked(new.values)
+        if running and new.findings.problems:
+            # What is wrong anyway, such as a missing camera, must not freeze the gain.
+            before = self._checked(old.values).findings.problems
+            if caused := [found for found in new.findings.problems if found not in before]:
+                raise BadInput(refusal, map(str, caused))
+        return new
+
+    def _await(self, block: Block, actions: list[str]) -> None:
+        def pending() -> list[str]:
+            return [key for key in actions if block.run_outputs()[key]]
+
+        wait_until(lambda: not pending() or not self.run_info.is_live, _ACTION_SECONDS)
+        if left := pending():
+            raise Timeout(f"{self.name} is {self.run_info.state}, and has not done {left[0]}")
 
     def check(self, *, as_run: bool = False) -> State:
         """Run CONF on the values as they stand, and record what it finds."""
         module = self.module()
         with self.lock:
             block = self.block
-            schema = module.schema(block.schema.module)
-            outdated = (schema.params, schema.has_conf) != (
-                block.schema.params,
-                block.schema.has_conf,
-            )
-            if outdated and (as_run or not self.run_info.is_live):
-                return self._adopt(module, schema)
+            if self._is_outdated(module) and (as_run or not self.run_info.is_live):
+                return self._adopt(module, {})
             state = conf.check(block.schema.params, block.state.values, module.conf_function)
             if state != block.state:
                 block.commit(state)
             return state
 
-    def _adopt(self, module: Module, schema: Schema) -> State:
+    def _is_outdated(self, module: Module) -> bool:
+        schema = self.block.schema
+        return (module.params, bool(module.conf_function)) != (schema.params, schema.has_conf)
+
+    def _adopt_if_edited(self, given: Mapping[str, object]) -> bool:
+        """Values that the block refuses may suit its module as that is now."""
+        try:
+            module = self.module()
+        except FpsError:
+            return False
+        with self.lock:
+            if adopts := self._is_outdated(module) and not self.run_info.is_live:
+                self._adopt(module, given)
+        return adopts
+
+    def _adopt(self, module: Module, given: Mapping[str, object]) -> State:
         """Follow a module whose declaration has changed, keeping the values that users gave."""
         old = self.block
+        schema = module.schema(old.schema.module)
         kept = {
             key: value
             for key, value in old.state.values.items()
             if key in schema.params
             and schema.params[key].set_by == old.schema.params[key].set_by == "user"
         }
-        refusal = f"{self.name}'s values no longer fit its module, which has changed"
-        values = schema.defaults() | coerce_all(schema.params, kept, refusal)
-        state = conf.check(schema.params, values, module.conf_function)
+        refusal = f"{self.name}'s module has changed, and these values need setting anew"
+        state = _first_state(module, schema, {**kept, **given}, refusal)
         self._block = Block.create(self.path, schema, state, replace=True)
         return state
 

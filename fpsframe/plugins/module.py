@@ -8,7 +8,7 @@ from ..errors import BadInput
 from ..parameters.param import Param, is_input_stream
 from ..parameters.schema import Schema, attribute, slot_code
 from ..parameters.values import coerce
-from ..processinfo.settings import DELAY, SETTINGS
+from ..processinfo.settings import DELAY, IMMEDIATE, SETTINGS
 
 if TYPE_CHECKING:
     from .conf import Conf
@@ -23,13 +23,20 @@ RunFunction = Callable[["Run"], "Step"]
 
 
 class Module:
-    """Keys may be nested with dots. `milk_keys` maps the keys of milk's saved files to ours."""
+    """Keys may be nested with dots.
+
+    once: by default RUN does one step, at once, and ends.
+    batches: the first input may be a stack of frames, and each output then has a row for each.
+    milk_keys: maps the keys of milk's saved files to ours.
+    """
 
     def __init__(
         self,
         description: str,
         params: Mapping[str, Param],
         *,
+        once: bool = False,
+        batches: bool = False,
         milk_keys: Mapping[str, str] | None = None,
     ) -> None:
         if reasons := _objections(params):
@@ -39,9 +46,11 @@ class Module:
             key: param._replace(default=coerce(param, param.default))
             for key, param in params.items()
         } | SETTINGS
+        self.batches = batches
+        defaults = {"procinfo.triggermode": IMMEDIATE, "procinfo.loopcntMax": 1} if once else {}
         if not any(is_input_stream(param) and param.required for param in params.values()):
-            mode = "procinfo.triggermode"
-            self.params[mode] = SETTINGS[mode]._replace(default=DELAY)
+            defaults.setdefault("procinfo.triggermode", DELAY)
+        self.params |= {key: SETTINGS[key]._replace(default=n) for key, n in defaults.items()}
         self.conf_function: ConfFunction | None = None
         self.run_function: RunFunction | None = None
 

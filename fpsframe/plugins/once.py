@@ -1,140 +1,146 @@
-"""One use of a module with no lasting FPS, where any stream may be a file."""
+"""`call`: one use of a module with no lasting FPS, where any stream may be a file."""
 
-import ctypes
 import os
-import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
-from pathlib import Path
+from itertools import islice
 from typing import Any
 
-from numpy.typing import NDArray
+import numpy as np
 
-from ..errors import BadInput, FpsError, Refused
+from ..errors import BadInput, FpsError
 from ..formats import WORD
+from ..native.bound import Bound
 from ..parameters.block import fill_record
-from ..parameters.param import Value
-from ..parameters.schema import Schema
+from ..parameters.param import Value, is_input_stream, is_output_stream
+from ..parameters.schema import Schema, State
 from ..parameters.values import coerce_all
-from ..processinfo.record import Status
-from ..streams import files, transfer
-from ..streams.catalog import StreamInfo, stream_info, stream_path
-from ..streams.mapping import create_mapping, new_header
-from ..streams.ownership import why_taken
-from ..streams.stream import Stream
-from . import conf, registry
+from ..streams import files
+from ..streams.series import Series
+from . import conf, plots, registry
+from .destinations import PRINTED, Destinations, Written, named_outputs
 from .module import Module
-from .run import Output, Run, set_up
+from .run import Run, set_up
+from .sources import Sources
 
-
-class _Sources:
-    """The `Host` of a single step."""
-
-    def __init__(self, say: Callable[[str], None]) -> None:
-        self._say = say
-        self._images: dict[str, NDArray[Any]] = {}
-        self.record: ctypes.Structure
-        self.status = Status()
-
-    def info(self, name: str) -> StreamInfo:
-        if not files.is_image_file(name):
-            return stream_info(name)
-        data, cnt0 = self.read(name)
-        return StreamInfo(name, data.shape, data.dtype.name, cnt0)
-
-    def read(self, name: str) -> tuple[NDArray[Any], int]:
-        if not files.is_image_file(name):
-            with Stream(name) as stream:
-                return stream.read(), stream.seen
-        if name not in self._images:
-            self._images[name] = files.read_image(name).data
-        return self._images[name], 1
-
-    def say(self, text: str) -> None:
-        self._say(text)
+Progress = Callable[[int, int], None]
 
 
 def call(
     module: str | os.PathLike[str],
     values: Mapping[str, object],
+    *,
+    plot: str | os.PathLike[str] | None = None,
     say: Callable[[str], None] = lambda _: None,
-) -> dict[str, NDArray[Any]]:
-    """Do one step, and give each output by the name of the stream or file that it went to.
+    progress: Progress = lambda *_: None,
+) -> list[Written]:
+    """Do one step, or one for each frame if the first input is a folder or a cube of frames.
 
-    A stream parameter whose value has an image file's ending is a file.
+    A stream parameter is a file if its value has an image file's ending, and a folder if it has a
+    "/" or names one. A required output that is not given is printed as CSV.
     """
     source = registry.locate(module)
     found = registry.load(source.target)
     schema, refusal = found.schema(source.name), f"cannot call {source.name}"
-    host = _Sources(say)
     given = _values(schema, values, refusal)
-    state = conf.check(schema.params, given, found.conf_function, host.info)
-    if state.findings.problems:
-        raise BadInput(refusal, map(str, state.findings.problems))
-    host.record = fill_record(schema, state, bytearray(schema.record.size + WORD), 0)
-    try:
-        results = _step_once(found, state.values, host)
-    except FpsError:
-        raise
-    except Exception as error:
-        raise FpsError(refusal, [registry.describe(error, source.target)]) from error
-    for name, data in results.items():
-        if files.is_image_file(name):
-            files.write_image(name, data)
-        else:
-            transfer.put(name, data, {})
-    return results
+    with Sources(say) as sources:
+        state, series = _checked(found, given, sources)
+        if state.findings.problems:
+            raise BadInput(refusal, map(str, state.findings.problems))
+        sources.record = fill_record(schema, state, bytearray(schema.record.size + WORD), 0)
+        try:
+            with Destinations() as destinations:
+                picture = plot and destinations.draft(plots.checked_name(plot))
+                run, step = set_up(found, state.values, sources)
+                with closing(step):
+                    work = _Work(run, step.bind(sources.record), series, found.batches)
+                    work.do(destinations, progress)
+                    if picture:
+                        plots.draw(run, picture)
+        except (FpsError, OSError):
+            raise
+        except Exception as error:
+            raise FpsError(refusal, [registry.describe(error, source.target)]) from error
+    return destinations.written
 
 
 def _values(schema: Schema, given: Mapping[str, object], refusal: str) -> dict[str, Value]:
-    paths: dict[str, Value] = {
-        key: os.path.realpath(os.path.expanduser(value))
-        for key, value in given.items()
-        if key in schema.params
-        and schema.params[key].type == "STREAMNAME"
-        and isinstance(value, str | os.PathLike)
-        and files.is_image_file(value)
-    }
-    others = {key: value for key, value in given.items() if key not in paths}
-    return schema.defaults() | coerce_all(schema.params, others, refusal) | paths
+    places: dict[str, Value] = {}
+    for key, param in schema.params.items():
+        value = given.get(key)
+        if param.type == "STREAMNAME" and isinstance(value, str | os.PathLike) and value:
+            is_folder = "/" in os.fspath(value) or (param.must_exist and os.path.isdir(value))
+            if is_folder or files.is_image_file(value):
+                places[key] = os.path.realpath(os.path.expanduser(value))
+        if is_output_stream(param) and (value == PRINTED or (param.required and not value)):
+            places[key] = PRINTED
+    others = {key: value for key, value in given.items() if key not in places}
+    return schema.with_defaults(coerce_all(schema.params, others, refusal) | places)
 
 
-def _destination(run: Run, output: Output) -> str:
-    """Where an output goes, once it is known that it may."""
-    name: str = run[output.key]
-    if files.is_image_file(name):
-        name = files.with_suffix(name, output.suffix)
-        files.check_writable(name)
-    else:
-        name += output.suffix
-        if reason := why_taken(stream_path(name)):
-            raise Refused(reason)
-    sources = [item.source for item in run.inputs] + list(run.built_from.values())
-    if any(source.name == name for source in sources):
-        raise Refused(f"writing {name} would overwrite an input")
-    return name
+def _checked(
+    module: Module, values: dict[str, Value], sources: Sources
+) -> tuple[State, Series | None]:
+    """A cube is a series of frames unless the module takes it whole."""
+
+    def check() -> State:
+        return conf.check(module.params, values, module.conf_function, sources.info)
+
+    first = next(key for key, param in module.params.items() if is_input_stream(param))
+    series = sources.series_in(str(values[first]))
+    if series is None:
+        return check(), None
+    if not series.names and not module.batches:
+        sources.assume_whole(series)
+        if not (whole := check()).findings.problems:
+            return whole, None
+    sources.assume_frames(series, module.batches and len(series.shape) == 2)
+    return check(), series
 
 
-def _step_once(module: Module, values: Mapping[str, Value], host: _Sources) -> dict[str, Any]:
-    run, step = set_up(module, values, host)
-    with closing(step), tempfile.TemporaryDirectory() as scratch:
-        results, outlets = {}, []
-        for index, output in enumerate(run.outputs):
-            array = output.array
-            if array is None:
-                header = new_header(output.shape, output.dtype)
-                with create_mapping(Path(scratch, str(index)), header, replace=False) as outlet:
-                    output.point_at(outlet.port)
-                outlets.append(outlet)
-                array = outlet.pixels
-            if run[output.key]:
-                results[_destination(run, output)] = array
-        before, *after = step.bind(host.record)
-        usable = before()
-        for later in after if usable else ():
+class _Work:
+    def __init__(self, run: Run, calls: list[Bound], series: Series | None, batches: bool) -> None:
+        self._run, self._calls, self._series = run, calls, series
+        self._batches = bool(batches and series and len(series.shape) == 2)
+
+    def _step(self) -> bool:
+        usable = self._calls[0]()
+        for later in self._calls[1:] if usable else ():
             later()
-        for watcher in run.watchers:
+        return usable
+
+    def _frames(self, series: Series) -> Iterator[tuple[str, Any, bool]]:
+        """Steps through the series. Gives each frame's label, place in the outputs, and success."""
+        if not self._run.inputs:
+            raise BadInput("this module takes one image, not a series")
+        target, frames = self._run.inputs[0].array, iter(series)
+        slots = target if self._batches else target[None]
+        while batch := list(islice(frames, len(slots))):
+            for index, slot in enumerate(slots):
+                slot[...] = batch[min(index, len(batch) - 1)][1]
+            usable = self._step()
+            for index, (label, _) in enumerate(batch):
+                yield label, index if self._batches else ..., usable
+
+    def do(self, destinations: Destinations, progress: Progress) -> None:
+        series, growing, last = self._series, [], []
+        for name, output in named_outputs(self._run).items():
+            array = output.array
+            if series and output.published == "each step":
+                shape = array.shape[1:] if self._batches else array.shape
+                growing.append((destinations.open(name, output, shape, series.count), array))
+            else:
+                last.append((destinations.open(name, output, array.shape, None), array))
+        usable = series is not None or self._step()
+        for done, (label, place, measured) in enumerate(self._frames(series) if series else (), 1):
+            for add, array in growing:
+                if not measured and array.dtype.kind not in "fc":
+                    raise BadInput(f"frame {label} gave no result, and {array.dtype} has no NaN")
+                add(label, array[place] if measured else np.full_like(array[place], np.nan))
+            progress(done, series.count if series else 1)
+        for watcher in self._run.watchers.values():
             watcher()
-    if not usable:
-        raise BadInput("the module gave no result for this input, so nothing was written")
-    return results
+        if not usable:
+            raise BadInput("the module gave no result for this input, so nothing was written")
+        for add, array in last:
+            add("", array)

@@ -7,7 +7,7 @@ them: the loop from and to streams, `fps call` from and to files.
 import ctypes
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -17,12 +17,14 @@ from ..gpu.devices import gpu_number
 from ..native.bound import Bound
 from ..native.memory import aligned_zeros
 from ..parameters.param import Param, Value
-from ..parameters.schema import attribute, to_slot
+from ..parameters.schema import attribute, from_slot, to_slot
 from ..parameters.values import coerce, unknown_key
 from ..processinfo.record import Status
 from ..streams.catalog import StreamInfo
-from ..streams.mapping import new_header
+from ..streams.mapping import Mapping as StreamMapping
+from ..streams.mapping import new_header, scratch_mapping
 from ..streams.port import Port
+from ..streams.stacks import Table
 from .module import Module
 
 
@@ -39,7 +41,7 @@ class Step:
 
     def then(self, function: Callable[..., None], *arguments: Any) -> Self:
         """Add work that can wait until the outputs are published."""
-        self.calls[1:] = [(function, arguments)]
+        self.calls.append((function, arguments))
         return self
 
     def holding(self, resource: Any) -> Self:
@@ -63,6 +65,7 @@ class Host(Protocol):
 
     def info(self, name: str) -> StreamInfo: ...
     def read(self, name: str) -> tuple[NDArray[Any], int]: ...
+    def taken(self, key: str) -> object: ...
     def say(self, text: str) -> None: ...
 
 
@@ -70,15 +73,17 @@ class Input(NamedTuple):
     key: str
     source: StreamInfo
     array: NDArray[Any]
+    converts: bool  # RUN chose the dtype, so the stream's own may change
 
 
 class Output(NamedTuple):
     key: str
     suffix: str
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-    array: NDArray[Any] | None  # None for an outlet, which the step publishes itself
+    array: NDArray[Any]
+    published: Literal["each step", "once", "by the step"]
     port: Port
+    table: Table | None = None
+    scratch: StreamMapping | None = None  # takes an outlet's frames until it has a stream
 
     def point_at(self, port: Port) -> None:
         ctypes.pointer(self.port)[0] = port
@@ -101,7 +106,10 @@ class Run:
         self.keys_read: set[str] = set()
         self.inputs: list[Input] = []
         self.outputs: list[Output] = []
-        self.watchers: list[Callable[[], None]] = []
+        self.watchers: dict[str, Callable[[], None]] = {}
+        self.actions: dict[str, Callable[[], bool | None]] = {}
+        self.drawing: Callable[[Any], None] | None = None
+        self.is_set_up = False
         self.recipe: Recipe | None = None
         self.built_from: dict[str, StreamInfo] = {}
         self.pacing: tuple[str, float] | None = None
@@ -138,6 +146,10 @@ class Run:
         The first input triggers the loop. The others, such as a dark, are copied when they change.
         `dtype` converts; by default only float16 is, to float32.
         """
+        for known in self.inputs if self.is_set_up else ():
+            if known.key == key and (dtype is None or known.array.dtype == dtype):
+                return known.array
+        self._refuse_once_set_up(f"{key} would be a new input")
         source = self.source(key)
         kind = np.dtype(dtype or ("float32" if source.dtype == "float16" else source.dtype))
         if not np.can_cast(source.dtype, kind, "same_kind"):
@@ -148,23 +160,57 @@ class Run:
         except Timeout:
             if self.inputs:  # a camera that died in mid-frame must not block the start
                 raise
-        self.inputs.append(Input(key, source, array))
+        self.inputs.append(Input(key, source, array, converts=dtype is not None))
         return array
 
+    def taken(self, key: str) -> object:
+        """Something that changes whenever a new frame is copied into that input's array."""
+        return self._host.taken(key)
+
+    def _refuse_once_set_up(self, change: str) -> None:
+        if self.is_set_up:
+            raise BadInput(f"{change}: restart for that")
+
+    def _declared(self, output: Output) -> Output:
+        """A step that is built again gets the outputs that are already wired."""
+        new, name = output.array, f"{self[output.key]}{output.suffix}"
+        for known in self.outputs:
+            if known[:2] == output[:2]:
+                if (known.array.shape, known.array.dtype) != (new.shape, new.dtype):
+                    old = f"{known.array.dtype} {known.array.shape}"
+                    raise BadInput(f"{name!r} would go from {old} to {new.shape}: restart for that")
+                return known
+        self._refuse_once_set_up(f"{name!r} would be a new output")
+        self.outputs.append(output)
+        return output
+
     def output(
-        self, key: str, shape: int | Sequence[int], dtype: DTypeLike = np.float32, suffix: str = ""
+        self,
+        key: str,
+        shape: int | Sequence[int],
+        dtype: DTypeLike = np.float32,
+        suffix: str = "",
+        table: Table | None = None,
     ) -> NDArray[Any]:
-        """An array that is published after each step, to the stream `key` names plus `suffix`."""
+        """An array that is published after each step, to the stream `key` names plus `suffix`.
+
+        `table(array)` gives it as named columns, for CSV.
+        """
         new_header(shape, dtype)  # refuses what no stream can hold
         array = aligned_zeros(tuple(np.atleast_1d(shape)), dtype)
-        self.outputs.append(Output(key, suffix, array.shape, array.dtype, array, Port()))
-        return array
+        return self._declared(Output(key, suffix, array, "each step", Port(), table)).array
+
+    def constant(self, key: str, suffix: str, array: NDArray[Any]) -> None:
+        """An output that is published once, before the first step."""
+        new_header(array.shape, array.dtype)
+        self._declared(Output(key, suffix, np.ascontiguousarray(array), "once", Port()))
 
     def outlet(self, key: str, suffix: str, shape: tuple[int, ...]) -> int:
         """A float32 stream that the step changes in place: see `begin_update` and `end_update`."""
-        new_header(shape, np.float32)
-        self.outputs.append(Output(key, suffix, shape, np.dtype(np.float32), None, Port()))
-        return ctypes.addressof(self.outputs[-1].port)
+        scratch = scratch_mapping(new_header(shape, np.float32))
+        output = Output(key, suffix, scratch.pixels, "by the step", Port(), scratch=scratch)
+        output.point_at(scratch.port)
+        return ctypes.addressof(self._declared(output).port)
 
     def prepared(
         self, build: Callable[..., Step], *keys: str, counters: Mapping[str, str] | None = None
@@ -186,7 +232,7 @@ class Run:
             if not self[key]:
                 arrays.append(None)
                 continue
-            self.built_from[key] = source = self.source(key)
+            source = self.source(key)
             array, cnt0 = self._host.read(source.name)
             self.built_from[key] = source._replace(cnt0=cnt0)
             arrays.append(array)
@@ -201,13 +247,21 @@ class Run:
         """Make a number, which may be live, the least time from one step to the next."""
         self.pacing = key, seconds_per_unit
 
+    def on(self, action: str, do: Callable[[], bool | None]) -> None:
+        """Call `do` between two frames when the action is set; its True publishes the outputs."""
+        self.actions[action] = do
+
+    def plot(self, draw: Callable[[Any], None]) -> None:
+        """For `fps call --plot`: `draw(figure)` shows the last step on a Matplotlib figure."""
+        self.drawing = draw
+
     def watch(self, watcher: Callable[[], None]) -> None:
-        """Call this about ten times a second, in another thread, while the loop runs."""
-        self.watchers.append(watcher)
+        """Call this about ten times a second, in another thread, in place of its namesake."""
+        self.watchers = self.watchers | {watcher.__qualname__: watcher}
 
     def current(self, key: str) -> Any:
-        """A number or switch as the step sees it now."""
-        return getattr(self._host.record, attribute(key))
+        """A number, switch or choice as it stands for the step now."""
+        return from_slot(self._params[key], getattr(self._host.record, attribute(key)))
 
     def report(self, key: str, value: object) -> None:
         """Set an output declared `set_by="run"`. A step does it through `p`."""
@@ -226,5 +280,6 @@ def set_up(module: Module, values: Mapping[str, Value], host: Host) -> tuple[Run
     step = module.run_function(run)
     if not isinstance(step, Step):
         raise BadInput(f"RUN must return a Step, not {type(step).__name__}")
+    run.is_set_up = True
     run.show_counters()
     return run, step

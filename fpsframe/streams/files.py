@@ -1,11 +1,12 @@
-"""Arrays in and out of FITS, TIFF, PNG, BMP and `.npy` files, chosen by the file's ending."""
+"""Arrays in and out of FITS, TIFF, PNG, BMP, `.npy` and CSV files, chosen by the file's ending."""
 
 import logging
 import math
 import os
 import re
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,11 +15,16 @@ from numpy.typing import ArrayLike, NDArray
 
 from .. import folder
 from ..errors import BadFile, BadInput, FpsError, NotFound
+from . import tables
 from .keywords import Commented
 from .layout import MAX_STREAM_BYTES
 
 File = str | os.PathLike[str]
 Cards = Mapping[str, Commented]
+
+FITS_ENDINGS = (".fits", ".fit", ".fts", ".fits.gz", ".fz")
+TIFF_ENDINGS = (".tif", ".tiff")
+TEXT_ENDINGS = (".csv", ".txt")
 
 # Cards that describe how the pixels are stored, or that carry no value.
 _STRUCTURAL = re.compile(
@@ -48,11 +54,15 @@ def _grey(pixels: NDArray[Any], channel_axis: int) -> NDArray[Any]:
     return grey
 
 
+def fits_images(units: Any) -> dict[int, Any]:
+    return {n: unit for n, unit in enumerate(units) if unit.is_image and unit.shape}
+
+
 def _read_fits(path: Path, part: int | None) -> Image:
     from astropy.io import fits
 
     with open(path, "rb") as file, fits.open(file, memmap=False) as units:
-        images = {n: unit for n, unit in enumerate(units) if unit.is_image and unit.shape}
+        images = fits_images(units)
         if not images or (part is not None and part not in images):
             raise BadFile(f"it has images in HDUs {list(images)}" if images else "it has no image")
         unit = images[min(images) if part is None else part]
@@ -100,19 +110,14 @@ class _Complaints(logging.Handler):
 def _read_tiff(path: Path, part: int | None) -> Image:
     import tifffile
 
-    logger, complaints = logging.getLogger("tifffile"), _Complaints()
-    logger.addHandler(complaints)
-    try:
-        with tifffile.TiffFile(path) as file:
-            series = file.series[0]
-            _check_size(series.shape, series.dtype.itemsize)
-            pixels = series.asarray() if len(file.series) == 1 else file.asarray(key=slice(None))
-            if series.keyframe.photometric == tifffile.PHOTOMETRIC.PALETTE:
-                _grey(np.asarray(series.keyframe.colormap)[:, np.unique(pixels)], 0)
-            channel_axis = series.axes.find("S") - len(series.axes)
-            return Image(_grey(pixels, channel_axis) if "S" in series.axes else pixels, {})
-    finally:
-        logger.removeHandler(complaints)
+    with tifffile.TiffFile(path) as file:
+        series = file.series[0]
+        _check_size(series.shape, series.dtype.itemsize)
+        pixels = series.asarray() if len(file.series) == 1 else file.asarray(key=slice(None))
+        if series.keyframe.photometric == tifffile.PHOTOMETRIC.PALETTE:
+            _grey(np.asarray(series.keyframe.colormap)[:, np.unique(pixels)], 0)
+        channel_axis = series.axes.find("S") - len(series.axes)
+        return Image(_grey(pixels, channel_axis) if "S" in series.axes else pixels, {})
 
 
 def _write_tiff(path: Path, data: NDArray[Any], keywords: Cards) -> None:
@@ -155,18 +160,28 @@ def _write_npy(path: Path, data: NDArray[Any], keywords: Cards) -> None:
         np.save(file, data, allow_pickle=False)
 
 
+def _read_text(path: Path, part: int | None) -> Image:
+    return Image(tables.read_numbers(path), {})
+
+
+def _write_text(path: Path, data: NDArray[Any], keywords: Cards) -> None:
+    if data.ndim > 2:
+        raise BadInput(f"CSV cannot hold shape {data.shape}: use .fits or .npy")
+    np.savetxt(path, np.atleast_2d(data), "%s", ",")
+
+
 class _Format(NamedTuple):
     read: Callable[[Path, int | None], Image]
     write: Callable[[Path, NDArray[Any], Cards], None] | None
 
 
-_FITS = _Format(_read_fits, _write_fits)
 _FORMATS = {
-    **dict.fromkeys((".fits", ".fit", ".fts", ".fits.gz"), _FITS),
+    **dict.fromkeys(FITS_ENDINGS, _Format(_read_fits, _write_fits)),
     ".fz": _Format(_read_fits, None),  # tile compression rounds floats
-    **dict.fromkeys((".tif", ".tiff"), _Format(_read_tiff, _write_tiff)),
+    **dict.fromkeys(TIFF_ENDINGS, _Format(_read_tiff, _write_tiff)),
     **dict.fromkeys((".png", ".bmp"), _Format(_read_picture, _write_picture)),
     ".npy": _Format(_read_npy, _write_npy),
+    **dict.fromkeys(TEXT_ENDINGS, _Format(_read_text, _write_text)),
 }
 
 
@@ -187,6 +202,22 @@ def _format_of(file: File) -> _Format:
     raise BadInput(f"{file} has none of the endings {' '.join(_FORMATS)}")
 
 
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turns each library's own way of meeting a damaged file into one error."""
+    logger, complaints = logging.getLogger("tifffile"), _Complaints()
+    logger.addHandler(complaints)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            warnings.filterwarnings("error", ".*truncated")
+            yield
+    except Exception as error:
+        raise BadFile(f"cannot read {path}", [str(error) or type(error).__name__]) from error
+    finally:
+        logger.removeHandler(complaints)
+
+
 def read_image(file: File, hdu: int | None = None) -> Image:
     """The pixels with their own dtype and physical values. From FITS, the first image or `hdu`."""
     path, kind = Path(file).expanduser(), _format_of(file)
@@ -194,13 +225,8 @@ def read_image(file: File, hdu: int | None = None) -> Image:
         raise NotFound(f"there is no file {path}")
     if hdu is not None and kind.read is not _read_fits:
         raise BadInput(f"{path} is not a FITS file, so it has no HDU {hdu}")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        warnings.filterwarnings("error", ".*truncated")
-        try:
-            data, keywords = kind.read(path, hdu)
-        except Exception as error:  # each library has its own
-            raise BadFile(f"cannot read {path}", [str(error) or type(error).__name__]) from error
+    with reading(path):
+        data, keywords = kind.read(path, hdu)
     if data.dtype.kind not in "biufc" or not data.size:
         raise BadFile(f"{path} holds no numbers, but {data.dtype} of shape {data.shape}")
     while data.ndim > 3 and len(data) == 1:
@@ -209,18 +235,24 @@ def read_image(file: File, hdu: int | None = None) -> Image:
     return Image(np.ascontiguousarray(data, native), keywords)
 
 
-def check_writable(file: File) -> Callable[[Path, NDArray[Any], Cards], None]:
+def writer_for(file: File) -> Callable[[Path, NDArray[Any], Cards], None]:
+    """What writes this file's format, to a draft of it."""
     if not (write := _format_of(file).write):
         raise BadInput(f"{file}: tile-compressed FITS can round values; use .fits or .fits.gz")
-    return write
+
+    def write_draft(draft: Path, data: NDArray[Any], keywords: Cards) -> None:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # of comments that a FITS card cuts short
+            try:
+                write(draft, data, keywords)
+            except FpsError as error:
+                raise BadInput(f"cannot write {file}", [str(error)]) from None
+
+    return write_draft
 
 
 def write_image(file: File, data: ArrayLike, keywords: Cards | None = None) -> None:
     """Save every value exactly, or refuse. An old file is replaced only by a complete new one."""
-    write = check_writable(file)
-    with folder.replacing(file) as draft, warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # of comments that a FITS card cuts short
-        try:
-            write(draft, np.asarray(data), keywords or {})
-        except FpsError as error:
-            raise BadInput(f"cannot write {file}", [str(error)]) from None
+    write = writer_for(file)
+    with folder.replacing(file) as draft:
+        write(draft, np.asarray(data), keywords or {})

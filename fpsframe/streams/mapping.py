@@ -141,16 +141,24 @@ def new_header(
     )
 
 
+def _formatted(memory: mmap.mmap, header: layout.Header) -> Mapping:
+    memory[: ctypes.sizeof(header)] = bytes(header)
+    mapping = Mapping(memory, header, layout.sections(header), header.inode)
+    open_semaphores(mapping.address)
+    for record in mapping.keywords:
+        record.type = b"N"
+    return mapping
+
+
 @contextmanager
 def create_mapping(path: Path, header: layout.Header, *, replace: bool) -> Iterator[Mapping]:
     """A new stream, which others can open once the `with` block has filled it."""
-    sections = layout.sections(header)
-    with folder.new_shared_file(path, sections.end, replace=replace) as (memory, inode):
-        header.name = path.name.removesuffix(layout.SUFFIX).encode()
-        header.inode = inode
-        memory[: ctypes.sizeof(header)] = bytes(header)
-        mapping = Mapping(memory, header, sections, inode)
-        open_semaphores(mapping.address)
-        for record in mapping.keywords:
-            record.type = b"N"
-        yield mapping
+    size = layout.sections(header).end
+    with folder.new_shared_file(path, size, replace=replace) as (memory, inode):
+        header.name, header.inode = os.fsencode(path.name.removesuffix(layout.SUFFIX)), inode
+        yield _formatted(memory, header)
+
+
+def scratch_mapping(header: layout.Header) -> Mapping:
+    """A stream that no one else can see."""
+    return _formatted(mmap.mmap(-1, layout.sections(header).end), header)

@@ -5,7 +5,9 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from ..errors import Refused
+from ..errors import BadFile, Refused
+from ..folder import opened
+from .catalog import read_layout
 
 
 def own(path: Path) -> int:
@@ -20,13 +22,23 @@ def own(path: Path) -> int:
     return descriptor
 
 
+def why_unreplaceable(path: Path) -> str | None:
+    """A file that we cannot read may be in use by something that can, such as an older milk."""
+    try:
+        with suppress(FileNotFoundError), opened(path, os.O_RDWR) as (descriptor, found):
+            read_layout(descriptor, found.st_size, path)
+    except BadFile as error:
+        return f"{error}; if it is not needed, remove it with `fps stream rm`"
+    return None
+
+
 def why_taken(path: Path) -> str | None:
     try:
         with suppress(FileNotFoundError):
             os.close(own(path))
     except Refused as refusal:
         return str(refusal)
-    return None
+    return why_unreplaceable(path)
 
 
 def _holder(inode: int) -> str:

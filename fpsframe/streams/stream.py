@@ -120,7 +120,7 @@ class Stream:
         return self._mapping
 
     def _conformed(self, data: ArrayLike, shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
-        """`data` as the stream stores it. Floats may round; no other value may change."""
+        """`data` as the stream stores it. Only a float stream may round values."""
         array = np.asarray(data)
         if array.shape != shape and array.squeeze().shape != tuple(n for n in shape if n != 1):
             raise BadInput(f"stream {self.name!r} takes shape {shape}, not {array.shape}")
@@ -178,6 +178,8 @@ class Stream:
 
         Raises TimeoutError. `spin` spends a core to save the wake-up.
         """
+        if timeout is not None and math.isnan(timeout):
+            raise BadInput("the timeout is not a number")
         deadline = time.monotonic_ns() + (math.inf if timeout is None else timeout * SECOND)
         manner = waiting.SPIN if spin else waiting.SLEEP
         while True:

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import BadFile, BadInput, NotFound, Refused
+from ..errors import BadInput, NotFound, Refused
 from .catalog import stream_path
-from .files import File, check_writable, read_image, write_image
+from .files import File, read_image, write_image, writer_for
 from .keywords import MAX_COMMENT_BYTES, Commented, keyword_record
 from .ownership import why_taken
 from .stream import Stream
@@ -33,11 +33,10 @@ def put(name: str, data: NDArray[Any], keywords: Mapping[str, Commented]) -> Str
     if reason := why_taken(stream_path(name)):
         raise Refused(reason)
     keywords = _fitting(keywords)
-    with suppress(NotFound, BadFile):
+    with suppress(NotFound):
         stream = Stream(name)
         if (stream.shape, stream.dtype) == (data.shape, data.dtype):
-            if keywords:
-                stream.keywords.replace(dict(islice(keywords.items(), stream.keywords.slots)))
+            stream.keywords.replace(dict(islice(keywords.items(), stream.keywords.slots)))
             stream.write(data)
             return stream
     return Stream.create(name, data=data, keywords=keywords)
@@ -50,7 +49,7 @@ def load_stream(file: File, name: str, hdu: int | None = None) -> Stream:
 
 def save_stream(name: str, file: File, average: int | None = None, timeout: float = 10.0) -> None:
     """Save the newest frame, or the mean of the next `average`, each within `timeout` seconds."""
-    check_writable(file)
+    writer_for(file)  # before any waiting
     if average is not None and average < 1:
         raise BadInput(f"cannot average {average} frames")
     with Stream(name) as stream:

@@ -1,6 +1,5 @@
 """The product on the CPU: eight rows at a time, stored so that memory is read in one sweep."""
 
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from fpsframe.native.bound import Bound
 from fpsframe.native.compiler import inlined, lean
 from fpsframe.native.lanes import LANES
 from fpsframe.native.memory import aligned_zeros
-from fpsframe.native.team import Team
+from fpsframe.native.team import Team, even_shares
 
 _BLOCK_ROWS = 8
 _PREFETCH_AHEAD = 1024  # elements
@@ -27,19 +26,13 @@ class CpuProduct:
         rows, columns = weights.shape
         self.x = aligned_zeros(lanes.whole_vectors(columns), np.float32)
         self.y = aligned_zeros(rows, np.float32)
-        blocks = -(-rows // _BLOCK_ROWS)
-        shares = max(1, min(threads, blocks, weights.nbytes // _LEAST_BYTES_PER_THREAD))
-        edges = [share * blocks // shares * _BLOCK_ROWS for share in range(shares + 1)]
+        threads = min(threads, weights.nbytes // _LEAST_BYTES_PER_THREAD)
         jobs = [
-            Bound(_multiply, _interleaved(weights[start:stop]), self.x, self.y[start:stop])
-            for start, stop in pairwise(edges)
+            Bound(_multiply, _interleaved(weights[share]), self.x, self.y[share])
+            for share in even_shares(rows, threads, _BLOCK_ROWS)
         ]
-        self._team = Team(jobs) if shares > 1 else None
-        self.multiply = self._team.together if self._team else jobs[0]
-
-    def close(self) -> None:
-        if self._team:
-            self._team.close()
+        self._team = Team(jobs)
+        self.multiply, self.close = self._team.together, self._team.close
 
 
 def _interleaved(weights: NDArray[Any]) -> NDArray[Any]:

@@ -6,7 +6,6 @@ import weakref
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
-from importlib import resources
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 
 from fpsframe.errors import BadInput, FpsError
 from fpsframe.gpu.devices import driver_function, open_gpu
+from fpsframe.gpu.programs import program
 from fpsframe.native.bound import Bound
 from fpsframe.native.memory import aligned_zeros
 
@@ -93,9 +93,8 @@ class _OnCard:
         host_y = _pinned((SLOTS, tiling.blocks, tiling.row_stride))
         mailbox = _pinned((ctypes.sizeof(Mailbox) // 4,))
 
-        source = resources.files(__package__).joinpath("mvm.cu").read_text()
-        program = cupy.RawModule(code=source, options=("--std=c++17", *tiling.defines()))
-        fetch, multiply, resident = map(program.get_function, ("fetch", "multiply", "resident"))
+        kernels = program(__package__, "mvm.cu", **tiling.constants())
+        fetch, multiply, resident = map(kernels.get_function, ("fetch", "multiply", "resident"))
         grid, block = (tiling.blocks,), (THREADS,)
 
         def one_frame(slot: int) -> None:
@@ -116,7 +115,7 @@ class _OnCard:
             link.resident_graph = graphs[-1].graphExec
         link.context, link.stream = cupy.cuda.driver.ctxGetCurrent(), stream.ptr
         link.mailbox, link.block_rows = mailbox.ctypes.data, tiling.rows
-        self._in_use = [graphs, program, on_card, x, relay, mailbox]
+        self._in_use = [graphs, kernels, on_card, x, relay, mailbox]
 
     def _capture(self, launch: Callable[[], None]) -> Any:
         with self._stream as stream:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fpsframe.errors import BadInput, Refused
+from fpsframe.gpu.arrays import to_host
 from fpsframe.native.bound import invoke
 from fpsframe.native.compiler import compiled, specialised
 from fpsframe.native.memory import pointer, viewer
@@ -73,7 +74,7 @@ class MVM:
         gpu_path: str = "graph",
     ) -> None:
         named = {"modes": modes, "mask": mask, "refin": refin, "refout": refout}
-        arrays = {name: np.asarray(value) for name, value in named.items() if value is not None}
+        arrays = {name: to_host(value) for name, value in named.items() if value is not None}
         self._geometry = geometry = Geometry(arrays["modes"].shape, axmode)
         if reasons := _objections(geometry, arrays, precision, gpu_path):
             raise BadInput("cannot prepare the MVM", reasons)
@@ -115,7 +116,7 @@ class MVM:
 
     def __call__(self, x: ArrayLike, intot: float = 1.0) -> NDArray[np.float32]:
         """The output; all NaN if any of it is not finite, or if `intot` is not positive."""
-        x = np.asarray(x, order="C")
+        x = np.asarray(x, order="C") if type(x) is np.ndarray else to_host(x)
         if x.dtype is not self._accepted_dtype or x.shape != self._accepted_shape:
             x = self._checked(x)
         out = np.empty(self.output_shape, _FLOAT32)

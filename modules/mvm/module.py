@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from fpsframe import Module, param
 
+from ..images import real_streams, report_misfits
 from .geometry import GPU_PATHS, PRECISIONS, Geometry
 
 if TYPE_CHECKING:
@@ -73,10 +74,7 @@ def conf(conf: "Conf") -> None:
     if not conf["outinit"]:
         conf.note("outinit", "it is OFF, so if the output exists RUN will not compute it")
     keys = {"input": "sname_in", "modes": MODES, "mask": MASK, "refin": REFIN, "refout": REFOUT}
-    streams = {key: found for key in (*keys.values(), INTOT) if (found := conf.stream(key))}
-    for key, stream in streams.items():
-        if stream.dtype.startswith("complex"):
-            conf.problem(key, f"{stream.name!r} holds {stream.dtype}, but must be real")
+    streams = real_streams(conf, *keys.values(), INTOT)
     if INTOT in streams and streams[INTOT].size != 1:
         conf.problem(
             INTOT, f"{streams[INTOT].name!r} has shape {streams[INTOT].shape}, not 1 value"
@@ -84,8 +82,7 @@ def conf(conf: "Conf") -> None:
     if MODES in streams:
         geometry = Geometry(streams[MODES].shape, conf["option.axmode"])
         shapes = {role: streams[key].shape for role, key in keys.items() if key in streams}
-        for role, reason in geometry.misfits(shapes).items():
-            conf.problem(keys[role], f"{streams[keys[role]].name!r}: {reason}")
+        report_misfits(conf, {keys[role]: why for role, why in geometry.misfits(shapes).items()})
 
 
 @module.run

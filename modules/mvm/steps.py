@@ -37,7 +37,9 @@ def set_up(run: Run) -> Step:
     if run["option.insem"] >= 0:
         run.preferred_semaphore = run["option.insem"]
     run.watch(_Reporter(run).report)
-    if not run["outinit"] and run.stream(OUTPUT):
+    # When RUN sets up again, an output of its own is no reason to stop computing.
+    has_computed = run.current("status.path") not in ("none", "pass-through")
+    if not run["outinit"] and run.stream(OUTPUT) and not has_computed:
         return _follow_output(run)
     return _compute(run)
 
@@ -54,7 +56,8 @@ def _compute(run: Run) -> Step:
     refin, refout = (run.input(key, np.float64) if run[key] else None for key in (REFIN, REFOUT))
     intot = run.input(INTOT, np.float64).ravel() if run[INTOT] else np.ones(1)
     geometry = Geometry(run.source(MODES).shape, run["option.axmode"])
-    out = run.output(OUTPUT, geometry.output_shape(None if refout is None else refout.shape))
+    refout_shape = None if refout is None else refout.shape
+    out = run.output(OUTPUT, geometry.output_shape(refout_shape))
     statistics = statistics_of(run, out.ravel())
     newest: list[MVM] = []
 
@@ -62,11 +65,7 @@ def _compute(run: Run) -> Step:
         new = geometry._replace(modes=modes.shape)
         if misfits := new.misfits({"input": frame.shape}):
             raise BadInput("they do not fit the input", misfits.values())
-        if new.outputs != geometry.outputs:
-            raise BadInput(
-                f"modes of shape {modes.shape}, after {geometry.modes}, "
-                "need another output: restart to use them"
-            )
+        run.output(OUTPUT, new.output_shape(refout_shape))  # refuses a change of shape
         kernel = MVM(
             modes,
             run.gpu,

@@ -37,10 +37,9 @@ class Tiling(NamedTuple):
         working = 4 * (self.padded_columns + self.rows * self.segments)
         return working + self.cached_tasks * self.loads * _WARP_LOAD_BYTES
 
-    def defines(self) -> tuple[str, ...]:
+    def constants(self) -> dict[str, int]:
         fixed = {"threads": THREADS, "slots": SLOTS, "quiet_nanoseconds": _QUIET_NANOSECONDS}
-        constants = self._asdict() | fixed | {"cached_tasks": max(self.cached_tasks, 0)}
-        return tuple(f"-D{name.upper()}={value}" for name, value in constants.items())
+        return self._asdict() | fixed | {"cached_tasks": max(self.cached_tasks, 0)}
 
     def padded(self, weights: NDArray[Any]) -> NDArray[Any]:
         padded = np.zeros((self.blocks * self.rows, self.padded_columns), weights.dtype)

@@ -1,0 +1,98 @@
+"""Where the results of `fps call` go. Nothing is replaced until all of them are complete."""
+
+import os
+import sys
+from contextlib import ExitStack
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import folder
+from ..errors import Refused
+from ..streams import files, stacks, transfer
+from ..streams.catalog import stream_path
+from ..streams.mapping import new_header
+from ..streams.ownership import why_taken
+from .run import Output, Run
+
+PRINTED = "-"  # no stream can have this name
+
+
+class Written(NamedTuple):
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+
+
+def real_path(name: str) -> str:
+    """Of a file, a folder or a stream, so that two names for one thing are seen to be."""
+    return os.path.realpath(name if os.path.isabs(name) else stream_path(name))
+
+
+def _is_text(name: str) -> bool:
+    return name == PRINTED or name.lower().endswith(files.TEXT_ENDINGS)
+
+
+def named_outputs(run: Run) -> dict[str, Output]:
+    """Text has one table, which holds what goes with it in columns rather than in more files."""
+    tabled = {out.key for out in run.outputs if out.table or run[out.key] == PRINTED}
+    named = {}
+    for out in run.outputs:
+        name = run[out.key]
+        if name and not (out.suffix and _is_text(name) and out.key in tabled):
+            named[
+                files.with_suffix(name, out.suffix) if os.path.isabs(name) else name + out.suffix
+            ] = out
+    read = [item.source.name for item in run.inputs] + [s.name for s in run.built_from.values()]
+    inputs, reasons = set(map(real_path, read)), []
+    for name in named.keys() - {PRINTED}:
+        if real_path(name) in inputs:
+            reasons.append(f"writing {name} would overwrite an input")
+        elif os.path.dirname(name) in inputs and not _is_text(name):
+            reasons.append(f"{name} would overwrite a frame, or pass for one: use another folder")
+        elif not os.path.isabs(name) and (reason := why_taken(stream_path(name))):
+            reasons.append(reason)
+    if reasons:
+        raise Refused("the outputs cannot be written", reasons)
+    return named
+
+
+class Destinations(ExitStack):
+    """Leaving the `with` block without an error puts all the results in place."""
+
+    def __enter__(self) -> "Destinations":
+        self.written: list[Written] = []
+        self._for_streams: dict[str, NDArray[Any]] = {}
+        self.push(self._publish)
+        self._drafts = self.enter_context(ExitStack())
+        return self
+
+    def _publish(self, error: object, *_: object) -> None:
+        for name, data in self._for_streams.items() if error is None else ():
+            transfer.put(name, data, {})
+
+    def draft(self, file: str) -> Any:
+        return self._drafts.enter_context(folder.replacing(file))
+
+    def open(
+        self, name: str, output: Output, shape: tuple[int, ...], count: int | None
+    ) -> stacks.Add:
+        """For one array of this shape or, with a count, a series of them."""
+        whole, dtype = shape if count is None else (count, *shape), output.array.dtype
+        if name == PRINTED:
+            return stacks.rows_to(sys.stdout, output.table, count is not None)
+        self.written.append(Written(name, dtype.name, whole))
+        if not os.path.isabs(name):
+            new_header(whole, dtype)
+            gathered = self._for_streams[name] = np.empty(whole, dtype)
+            places = iter(gathered.reshape(-1, *shape))
+            return lambda _, data: np.copyto(next(places), data)
+        draft = self.draft(name)
+        if _is_text(name):
+            text = self.enter_context(draft.open("w", encoding="utf-8", errors="replace"))
+            return stacks.rows_to(text, output.table, count is not None)
+        if count is not None:
+            return self.enter_context(stacks.stack_in(draft, whole, dtype))
+        write = files.writer_for(name)
+        return lambda _, data: write(draft, data, {})

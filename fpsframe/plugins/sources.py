@@ -1,0 +1,75 @@
+"""Where the inputs of `fps call` come from: streams, files, and a series of frames."""
+
+import ctypes
+import math
+import os
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..processinfo.record import Status
+from ..streams import files
+from ..streams.catalog import StreamInfo, stream_info
+from ..streams.series import Series, cube_series, folder_series
+from ..streams.stream import Stream
+
+_BATCH_PIXELS = 2**20
+
+
+class Sources(ExitStack):
+    """The `Host` of a call. Files have absolute paths; any other name is a stream's."""
+
+    def __init__(self, say: Callable[[str], None]) -> None:
+        super().__init__()
+        self._say = say
+        self._images: dict[str, NDArray[Any]] = {}
+        self._assumed: dict[str, StreamInfo] = {}
+        self.record: ctypes.Structure
+        self.status = Status()
+
+    def series_in(self, name: str) -> Series | None:
+        if not os.path.isabs(name):
+            return None
+        path = Path(name)
+        return folder_series(path) if path.is_dir() else cube_series(path, self)
+
+    def assume_whole(self, series: Series) -> None:
+        """Describe a cube without reading it."""
+        name = str(series.path)
+        self._images.pop(name, None)
+        self._assumed[name] = StreamInfo(name, (series.count, *series.shape), series.dtype, 1)
+
+    def assume_frames(self, series: Series, in_batches: bool) -> None:
+        """Let the series stand for one of its frames, or for a batch of them."""
+        shape = series.shape
+        if in_batches:
+            shape = (min(series.count, max(_BATCH_PIXELS // math.prod(shape), 1)), *shape)
+        name = str(series.path)
+        self._assumed[name] = StreamInfo(name, shape, series.dtype, 1)
+        self._images[name] = np.broadcast_to(next(iter(series))[1], shape)
+
+    def info(self, name: str) -> StreamInfo:
+        if not os.path.isabs(name):
+            return stream_info(name)
+        if name in self._assumed:
+            return self._assumed[name]
+        data, cnt0 = self.read(name)
+        return StreamInfo(name, data.shape, data.dtype.name, cnt0)
+
+    def read(self, name: str) -> tuple[NDArray[Any], int]:
+        if not os.path.isabs(name):
+            with Stream(name) as stream:
+                return stream.read(), stream.seen
+        if name not in self._images:
+            self._images[name] = files.read_image(name).data
+        return self._images[name], 1
+
+    def taken(self, key: str) -> object:
+        return None  # only the first input changes
+
+    def say(self, text: str) -> None:
+        self._say(text)

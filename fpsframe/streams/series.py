@@ -1,0 +1,110 @@
+"""A folder of images or a cube, read one frame at a time so that memory does not grow with it."""
+
+import math
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..errors import BadFile, BadInput
+from . import files
+
+Reader = Callable[[int], NDArray[Any]]
+
+
+class Series:
+    def __init__(self, path: Path, count: int, read: Reader, names: list[str] | None = None):
+        self.path, self.count, self.names, self._read = path, count, names, read
+        first = read(0)
+        self.shape, self.dtype = first.shape, first.dtype.name
+
+    def __iter__(self) -> Iterator[tuple[str, NDArray[Any]]]:
+        """Each frame, with its file's name or its index."""
+        for index in range(self.count):
+            label, frame = self.names[index] if self.names else str(index), self._read(index)
+            if (frame.shape, frame.dtype.name) != (self.shape, self.dtype):
+                raise BadInput(
+                    f"frame {label} of {self.path} is {frame.dtype.name} {frame.shape}, "
+                    f"but the first is {self.dtype} {self.shape}"
+                )
+            yield label, frame
+
+
+class _Planes(NamedTuple):
+    length: int
+    read: Reader
+
+
+def _in_natural_order(name: str) -> list[Any]:
+    """So that 2.tif comes before 10.tif."""
+    parts = re.split(r"(\d+)", name.lower())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
+
+
+def folder_series(path: Path) -> Series:
+    names = [
+        name
+        for name in sorted(os.listdir(path), key=_in_natural_order)
+        if files.is_image_file(name)
+        and not name.lower().endswith(files.TEXT_ENDINGS)
+        and not name.startswith(".")
+    ]
+    if not names:
+        raise BadFile(f"the folder {path} holds no images")
+    return Series(path, len(names), lambda n: files.read_image(path / names[n]).data, names)
+
+
+def _fits_planes(path: Path, opened: ExitStack) -> _Planes | None:
+    from astropy.io import fits
+
+    units = opened.enter_context(fits.open(opened.enter_context(path.open("rb")), memmap=False))
+    unit = next(iter(files.fits_images(units).values()), None)
+    is_cube = unit is not None and len(unit.shape) == 3
+    return _Planes(unit.shape[0], unit.section.__getitem__) if unit and is_cube else None
+
+
+def _tiff_planes(path: Path, opened: ExitStack) -> _Planes | None:
+    import tifffile
+
+    pages = opened.enter_context(tifffile.TiffFile(path)).pages
+    is_stack = len(pages) > 1 and len(pages[0].shape) == 2 and pages[0].shape == pages[1].shape
+    return _Planes(len(pages), lambda index: pages[index].asarray()) if is_stack else None
+
+
+def _npy_planes(path: Path, opened: ExitStack) -> _Planes | None:
+    mapped = np.lib.format.open_memmap(path, mode="r")
+    if mapped.ndim != 3 or not mapped.flags.c_contiguous or not mapped.size:
+        return None
+    file, shape = opened.enter_context(path.open("rb")), mapped.shape[1:]
+
+    def read(index: int) -> NDArray[Any]:
+        # Not through the map, whose pages would pile up in this process.
+        raw = os.pread(file.fileno(), mapped.strides[0], mapped.offset + index * mapped.strides[0])
+        return np.frombuffer(raw, mapped.dtype, math.prod(shape)).reshape(shape)
+
+    return _Planes(len(mapped), read)
+
+
+def cube_series(path: Path, opened: ExitStack) -> Series | None:
+    """None if the file holds no cube. It stays open until `opened` closes."""
+    openers = {
+        files.FITS_ENDINGS: _fits_planes,
+        files.TIFF_ENDINGS: _tiff_planes,
+        (".npy",): _npy_planes,
+    }
+    opener = next((f for ends, f in openers.items() if path.name.lower().endswith(ends)), None)
+    with files.reading(path):
+        planes = opener(path, opened) if opener and path.is_file() else None
+    if planes is None:
+        return None
+
+    def read(index: int) -> NDArray[Any]:
+        with files.reading(path):
+            return planes.read(index)
+
+    return Series(path, planes.length, read)
