@@ -16,6 +16,7 @@ lint: $(VENV)/.installed
 	$(BIN)/mypy
 
 benchmark: $(VENV)/.installed
+	$(BIN)/pip install --quiet --editable '.[peers]'
 	$(BIN)/python benchmarks/cpu.py
 
 $(VENV)/.installed: pyproject.toml

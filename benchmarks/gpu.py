@@ -57,3 +57,6 @@ if __name__ == "__main__":
     with private_folder():
         alone(sys.argv[1:] or SIZES)
         sharing_the_card()
+    import images_gpu  # last, since it puts this process on the card
+
+    images_gpu.main()

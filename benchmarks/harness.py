@@ -1,8 +1,10 @@
 """What the benchmarks share: a private folder, a paced source and sink, and the table."""
 
+import math
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -114,6 +116,20 @@ def check(outputs: NDArray[Any], exact: NDArray[Any], tolerance: float = 1e-5) -
     error = np.abs(outputs.reshape(exact.shape) - exact).max() / np.abs(exact).max()
     if not error <= tolerance:
         raise SystemExit(f"wrong result: {error:.1e} from float64, where {tolerance:g} is allowed")
+
+
+def median_seconds(jobs: dict[str, Callable[[], object]], rounds: int = 9) -> NDArray[Any]:
+    """For one call of each job. They take turns, in bursts of about 20 ms."""
+
+    def seconds(job: Callable[[], object], calls: int) -> float:
+        job()
+        began = time.perf_counter()
+        for _ in range(calls):
+            job()
+        return (time.perf_counter() - began) / calls
+
+    bursts = [(job, math.ceil(0.02 / seconds(job, 1))) for job in jobs.values()]
+    return np.median([[seconds(*burst) for burst in bursts] for _ in range(rounds)], axis=0)
 
 
 def percentiles(times: Sequence[NDArray[Any]]) -> NDArray[Any]:

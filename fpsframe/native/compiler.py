@@ -41,7 +41,7 @@ def _cached(function: Function, **options: bool) -> Function:
 
 def compiled(function: Function) -> Function:
     """Compile `function` on first use. It releases the GIL, and divides by zero as NumPy does."""
-    return _cached(function)
+    return _cached(function, _nrt=True)  # said outright, or a lean caller would pass its own on
 
 
 def lean(function: Function) -> Function:

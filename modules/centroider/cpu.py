@@ -1,0 +1,120 @@
+"""Each cell's moments on the CPU.
+
+Sums run down the image's columns, sixteen at a time whatever the cells' width. Then the column
+sums of sixteen cells are turned on their side, so that those cells are added up together too.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fpsframe.native import lanes
+from fpsframe.native.compiler import inlined, lean
+from fpsframe.native.lanes import LANES, whole_vectors
+from fpsframe.native.memory import aligned_zeros
+
+FLUX, MOMENT_X, MOMENT_Y, SQUARES = range(4)
+OUTSIDE = -1
+
+Floats = NDArray[np.float32]
+
+
+class Cells(NamedTuple):
+    """Cells lie side by side in bands: a row of lenslets, or one cell of a list."""
+
+    side: int
+    per_band: int
+    corners: NDArray[np.int64]  # the flat index of each band's first pixel, or OUTSIDE
+    dark: Floats  # these two are like the frame, or empty
+    flat: Floats
+    columns: Floats  # scratch: the sum, moment in y and squares of each column of each cell
+    turned: Floats  # scratch
+    moments: Floats  # (4, cells)
+
+
+def lay_out(side: int, per_band: int, corners: NDArray[Any], dark: Floats, flat: Floats) -> Cells:
+    count = whole_vectors(per_band * len(corners))
+    return Cells(
+        side,
+        per_band,
+        corners,
+        dark,
+        flat,
+        aligned_zeros((3, whole_vectors(count * side) + LANES), np.float32),
+        aligned_zeros(LANES * LANES, np.float32),
+        aligned_zeros((4, count), np.float32),
+    )
+
+
+@inlined
+def _read(array: NDArray[Any], at: int, near_end: bool) -> Any:
+    return (
+        lanes.load_first(array, at, min(array.size - at, LANES))
+        if near_end
+        else lanes.load(array, at)
+    )
+
+
+@inlined
+def _sum_columns(
+    cells: Cells, frame: Any, at: int, to: int, bias: Any, threshold: Any, near_end: bool
+) -> None:
+    sums = moments = squares = row = lanes.full(0)
+    ahead = 8 * LANES
+    for _ in range(cells.side):
+        lanes.prefetch(frame, at + ahead)
+        value = _read(frame, at, near_end) - bias
+        if cells.dark.size:
+            lanes.prefetch(cells.dark, at + ahead)
+            value -= _read(cells.dark, at, near_end)
+        if cells.flat.size:
+            lanes.prefetch(cells.flat, at + ahead)
+            value *= _read(cells.flat, at, near_end)
+        weight = lanes.at_least(value - threshold, 0)
+        sums, moments, squares = sums + weight, moments + weight * row, squares + weight * weight
+        at, row = at + frame.shape[1], row + 1
+    stride = cells.columns.shape[1]
+    lanes.store(cells.columns, to, sums)
+    lanes.store(cells.columns, stride + to, moments)
+    lanes.store(cells.columns, 2 * stride + to, squares)
+
+
+@inlined
+def _sum_cells(cells: Cells, quantity: int, first: int) -> tuple[Any, Any]:
+    """For sixteen cells, the sum of a quantity over their columns, and its moment in x."""
+    start = quantity * cells.columns.shape[1] + first * cells.side
+    sums = moments = lanes.full(0)
+    for left in range(0, cells.side, LANES):
+        lanes.transpose(cells.columns, start + left, cells.side, cells.turned, 0, LANES)
+        for column in range(min(cells.side - left, LANES)):
+            value = lanes.load(cells.turned, column * LANES)
+            sums, moments = sums + value, moments + value * (left + column)
+    return sums, moments
+
+
+@lean
+def measure(
+    cells: Cells, frame: NDArray[Any], bias: float, threshold: float, squares: bool
+) -> None:
+    """Fill `cells.moments`; its squares only if they are wanted."""
+    width, bias, threshold = cells.per_band * cells.side, lanes.full(bias), lanes.full(threshold)
+    last_whole_start = frame.size - (cells.side - 1) * frame.shape[1] - LANES
+    for band, corner in enumerate(cells.corners):
+        # A band's last vector spills into the next band's place, which is filled after it.
+        for column in range(0, width, LANES):
+            at, to = corner + column, band * width + column
+            if corner == OUTSIDE:
+                lanes.store(cells.columns, to, lanes.full(0))
+            elif at <= last_whole_start:
+                _sum_columns(cells, frame, at, to, bias, threshold, False)
+            else:
+                _sum_columns(cells, frame, at, to, bias, threshold, True)
+    count = cells.moments.shape[1]
+    for first in range(0, count, LANES):
+        flux, moment_x = _sum_cells(cells, 0, first)
+        lanes.store(cells.moments, FLUX * count + first, flux)
+        lanes.store(cells.moments, MOMENT_X * count + first, moment_x)
+        lanes.store(cells.moments, MOMENT_Y * count + first, _sum_cells(cells, 1, first)[0])
+        if squares:
+            lanes.store(cells.moments, SQUARES * count + first, _sum_cells(cells, 2, first)[0])

@@ -1,0 +1,118 @@
+"""The `centroider` module's RUN: binds the kernel to streams."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fpsframe import Run, Step, compiled
+
+from .cpu import Cells
+from .drawing import draw_slopes
+from .kernel import Centroider, Slopes, centroid, finish_into, generator_state
+from .module import CELL_CENTRE, STREAMS
+from .reference import Reference, accumulate
+from .slopes import Recipe
+
+_PREPARED = ("centres", "mask", "filter")
+
+
+@compiled
+def _on_cpu(p: Any, cells: Cells, recipe: Recipe, frame: NDArray[Any], out: Slopes) -> None:
+    p.status_nonfinite += not centroid(p, cells, recipe, frame, out.slopes, out.flux, out.valid)
+
+
+@compiled
+def _count_valid(p: Any, valid: NDArray[Any]) -> None:
+    p.status_valid = valid.sum()
+
+
+class _OnGpu:
+    def __init__(self, run: Run, kernel: Centroider, recipe: Recipe, frame: Any, out: Slopes):
+        assert kernel.on_gpu
+        self._run, self._gpu, self._recipe = run, kernel.on_gpu, recipe
+        self._frames, self._out, self._scalars = frame[None], out, kernel.scalars
+        self._calibrations: object = None
+        kernel(np.zeros_like(frame))  # compiles the kernel
+
+    def __call__(self, p: Any) -> None:
+        calibrations = [self._run.taken(STREAMS[name]) for name in ("dark", "flat")]
+        if calibrations != self._calibrations:
+            self._gpu.refresh_calibrations()
+            self._calibrations = calibrations
+        for name in self._scalars.dtype.names:
+            self._scalars[name] = getattr(p, name)
+        moments = self._gpu.measure(self._gpu.upload(self._frames), p.bias, p.threshold)[0]
+        p.status_nonfinite += not finish_into(self._scalars, self._recipe, moments, *self._out)
+
+
+def set_up(run: Run) -> Step:
+    frame = run.input("sname_in")
+    dark, flat = (
+        run.input(key, np.float32) if run[key] else None for key in ("sname_dark", "sname_flat")
+    )
+    cx0, cy0 = (None if run[key] == CELL_CENTRE else run[key] for key in ("cx0", "cy0"))
+    random = generator_state(None if run["seed"] < 0 else run["seed"])
+    references: dict[bytes, Reference] = {}
+
+    def build(centres: Any, mask: Any, filter: Any) -> Step:
+        kernel = Centroider(
+            run["n_lenslet"],
+            run["n_pixel"],
+            n_source=run["n_source"],
+            centres=centres,
+            dark=dark,
+            flat=flat,
+            cx0=cx0,
+            cy0=cy0,
+            mask=mask,
+            filter=filter,
+            swapxy=run["swapxy"],
+            gpu=run.gpu,
+        )
+        cells, out = kernel.lay_out(frame.shape), _outputs(run, kernel)
+        # A reference that was taken holds until the cells move.
+        place = b"" if centres is None else centres.tobytes()
+        if place not in references:
+            references.clear()
+            references[place] = Reference(run, kernel.recipe.reference, out.slopes.shape)
+        reference = references[place]
+        recipe = kernel.recipe._replace(reference=reference.values, random=random)
+        if run.gpu is None:
+            step = Step(_on_cpu, cells, recipe, frame, out)
+        else:
+            step = Step(_OnGpu(run, kernel, recipe, frame, out))
+        valid = out.valid.reshape(recipe.allowed.shape)
+        run.on("reset", lambda: _reset(out))
+        run.plot(lambda figure: draw_slopes(figure, out, centres))
+        step.then(accumulate, reference.taking, recipe, valid).then(_count_valid, valid)
+        return step.holding(kernel)
+
+    counters = {STREAMS[name]: f"status.{name}_cnt0" for name in _PREPARED}
+    return run.prepared(build, *counters, counters=counters)
+
+
+def _outputs(run: Run, kernel: Centroider) -> Slopes:
+    def table(slopes: NDArray[Any]) -> dict[str, NDArray[Any]]:
+        names = ("cell",) if kernel.geometry.listed else ("source", "row", "column")
+        by_axis = slopes.reshape(kernel.recipe.centroids.shape)
+        places: dict[str, Any] = dict(zip(names, np.indices(out.flux.shape), strict=True))
+        return places | {
+            "sx": by_axis[:, 0],
+            "sy": by_axis[:, 1],
+            "flux": out.flux,
+            "valid": out.valid,
+        }
+
+    out = Slopes(
+        run.output("sname_out", kernel.geometry.slope_shape, table=table),
+        run.output("sname_out", kernel.geometry.flux_shape, suffix="_flux"),
+        run.output("sname_out", kernel.geometry.flux_shape, np.uint8, suffix="_valid"),
+    )
+    return out
+
+
+def _reset(out: Slopes) -> bool:
+    for array in out:
+        array.fill(0)
+    return True

@@ -1,0 +1,106 @@
+// peaks.py for a block of THREADS threads. Every thread of the block must call these together.
+
+constexpr int WARP = 32;
+#define NOT_A_NUMBER __int_as_float(0x7fc00000)
+
+template <class T, class Combine>
+__device__ T over_block(T value, Combine combine) {
+    __shared__ T by_warp[THREADS / WARP];
+    for (int step = WARP / 2; step; step /= 2)
+        value = combine(value, __shfl_xor_sync(~0u, value, step));
+    __syncthreads();
+    if (threadIdx.x % WARP == 0) by_warp[threadIdx.x / WARP] = value;
+    __syncthreads();
+    value = by_warp[0];
+    for (int warp = 1; warp < THREADS / WARP; warp++) value = combine(value, by_warp[warp]);
+    return value;
+}
+
+template <class T>
+__device__ T block_sum(T value) {
+    return over_block(value, [](T a, T b) { return a + b; });
+}
+
+template <class T>
+__device__ T block_max(T value) {
+    return over_block(value, [](T a, T b) { return a > b ? a : b; });
+}
+
+// Fills `patch` with a part of the image less its mean, times `gain`; gives its sum of squares.
+template <class Pixel>
+__device__ double cut_centred(const Pixel* corner, int stride, int rows, int columns, float gain,
+                              float* patch, int patch_stride) {
+    const float pivot = corner[0];
+    double total = 0, energy = 0;
+    for (int i = threadIdx.x; i < rows * columns; i += THREADS) {
+        const float value = (float(corner[size_t(i / columns) * stride + i % columns]) - pivot) * gain;
+        total += patch[size_t(i / columns) * patch_stride + i % columns] = value;
+    }
+    const float mean = block_sum(total) / (rows * columns);
+    for (int i = threadIdx.x; i < rows * columns; i += THREADS) {
+        const float value = patch[size_t(i / columns) * patch_stride + i % columns] -= mean;
+        energy += value * value;
+    }
+    return block_sum(energy);
+}
+
+struct Peak {
+    int status;
+    float value;
+    double x, y;  // from the first lag
+};
+
+// x, y and the mean curvature.
+__device__ double3 vertex(const float* at, int stride) {
+    const auto near = [&](int y, int x) { return double(at[y * stride + x]); };
+    const auto column = [&](int x) { return near(-1, x) + near(0, x) + near(1, x); };
+    const auto row = [&](int y) { return near(y, -1) + near(y, 0) + near(y, 1); };
+    const double slope_x = (column(1) - column(-1)) / 6, slope_y = (row(1) - row(-1)) / 6;
+    const double bend_x = (column(-1) + column(1) - 2 * column(0)) / 3;
+    const double bend_y = (row(-1) + row(1) - 2 * row(0)) / 3;
+    const double twist = (near(-1, -1) + near(1, 1) - near(-1, 1) - near(1, -1)) / 4;
+    const double determinant = bend_x * bend_y - twist * twist;
+    const double x = (twist * slope_y - bend_y * slope_x) / determinant;
+    const double y = (twist * slope_x - bend_x * slope_y) / determinant;
+    if (!(determinant > 0 && bend_x < 0)) return {0, 0, 0};
+    const bool nearby = fabs(x) <= 1 && fabs(y) <= 1;
+    return {nearby ? x : 0, nearby ? y : 0, sqrt(determinant)};
+}
+
+__device__ bool is_significant(double peak, double curvature, double area) {
+    const double grains = area * curvature / (3.141592653589793 * peak);
+    const double z = atanh(fmin(peak, BEST_CREDIBLE));
+    return grains * z * z >= SIGNIFICANCE * SIGNIFICANCE;
+}
+
+// `map` has rows x columns values, of which the outermost are UNSEARCHED.
+__device__ Peak read_peak(const float* map, int rows, int columns, double area, float minpeak,
+                          float margin, bool fit) {
+    __syncthreads();
+    float value = UNSEARCHED;
+    int place = 0;
+    for (int i = threadIdx.x; i < rows * columns; i += THREADS)
+        if (map[i] > value) value = map[i], place = i;
+    const float best = block_max(value);
+    place = -block_max(value == best ? -place : -rows * columns);
+    const int top = place / columns, left = place % columns;
+    if (best == 0) return {FLAT, 0};
+    if (best < minpeak) return {WEAK, best};
+    const float *above = map + place - columns, *below = map + place + columns;
+    if (fminf(fminf(above[-1], above[1]), fminf(below[-1], below[1])) == UNSEARCHED)
+        return {AT_EDGE, best};
+
+    const double3 fitted = vertex(map + place, columns);
+    if (margin && !is_significant(best, fitted.z, area)) return {WEAK, best};
+    const float bar = best - fminf(margin, fmaxf((MISFIT_RATIO - 1) * (1 - best), LEAST_MARGIN));
+    bool has_rival = false;
+    for (int i = threadIdx.x; i < rows * columns; i += THREADS) {
+        if (map[i] <= bar || (abs(i / columns - top) <= 1 && abs(i % columns - left) <= 1)) continue;
+        float around = UNSEARCHED;
+        for (int y = -1; y <= 1; y++)
+            for (int x = -1; x <= 1; x++) around = fmaxf(around, map[i + y * columns + x]);
+        has_rival |= map[i] >= around;
+    }
+    if (__syncthreads_or(has_rival)) return {WEAK, best};
+    return {GOOD, best, left - 1 + fitted.x * fit, top - 1 + fitted.y * fit};
+}

@@ -1,0 +1,49 @@
+"""The step of both correlators: pass on the live limits, do the work, count the statuses."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from numpy.typing import NDArray
+
+from fpsframe import Step, compiled
+from fpsframe.native.bound import Bound, invoke
+from fpsframe.native.team import Team
+
+from .status import GOOD, NOT_FINITE
+
+_STATUS = 3  # the column of the output
+
+
+@compiled
+def _count(out: NDArray[Any]) -> tuple[int, bool]:
+    good = spoilt = 0
+    for row in range(len(out)):
+        good += out[row, _STATUS] == GOOD
+        spoilt += out[row, _STATUS] == NOT_FINITE
+    return good, spoilt > 0
+
+
+@compiled
+def _on_cpu(p: Any, limits: NDArray[Any], work: int, out: NDArray[Any]) -> None:
+    limits[0], limits[1] = p.minpeak, p.margin
+    invoke(work)
+    p.status_good, spoilt = _count(out)
+    p.status_nonfinite += spoilt
+
+
+def _on_gpu(p: Any, limits: NDArray[Any], work: Callable[[], None], out: NDArray[Any]) -> None:
+    limits[:] = p.minpeak, p.margin
+    work()
+    p.status_good, spoilt = _count(out)
+    p.status_nonfinite += spoilt
+
+
+def cpu_step(limits: NDArray[Any], jobs: Iterable[tuple[Any, ...]], out: NDArray[Any]) -> Step:
+    """Each job is a compiled function and its arguments, and gets a thread."""
+    team = Team([Bound(*job) for job in jobs])
+    return Step(_on_cpu, limits, team.together.address, out).holding(team)
+
+
+def gpu_step(limits: NDArray[Any], work: Callable[[], None], out: NDArray[Any]) -> Step:
+    _count(out)  # compiled now, not in the first frame
+    return Step(_on_gpu, limits, work, out)

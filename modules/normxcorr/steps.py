@@ -1,0 +1,76 @@
+"""The `normxcorr` module's RUN: binds the kernel to streams."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fpsframe import BadInput, Run, Step, begin_update, end_update
+from fpsframe.native.team import even_shares
+
+from ..correlation.status import GOOD, STATUS_NAMES
+from ..correlation.step import cpu_step, gpu_step
+from ..images import same_shape_misfit
+from .kernel import NormXCorr, grid_points
+
+_COUNTERS = {"sname_base": "status.base_cnt0", "sname_points": "status.points_cnt0"}
+
+
+def set_up(run: Run) -> Step:
+    image, c = run.input("sname_in"), run["corrsize"]
+
+    def build(base: NDArray[Any], given: NDArray[Any] | None) -> Step:
+        if reason := same_shape_misfit(base.shape, image.shape, "the input's"):
+            raise BadInput(f"the base's {reason}")
+        points = grid_points(base.shape, c, run["gridstep"]) if given is None else given
+        kernel = NormXCorr(base, points, c, run["refine"], gpu=run.gpu, track=run["track"])
+        out = run.output("sname_out", (len(points), 4), table=partial(_table, kernel.points))
+        if given is None:
+            run.constant("sname_out", "_points", kernel.points)
+        if run.gpu is None:
+            shares = even_shares(len(points), run.threads)
+            jobs = (kernel.job(image, share.start, out[share]) for share in shares)
+            step = cpu_step(kernel.limits, jobs, out)
+        else:
+            kernel(np.zeros_like(image))  # compiles the kernel
+            step = gpu_step(kernel.limits, partial(kernel.fill, image, out), out)
+        if run["sname_maps"]:
+            outlet = run.outlet("sname_maps", "", (len(points), 6 * c + 1, 6 * c + 1))
+            step.then(_publish_maps, outlet, kernel, image)
+        run.on("reset", kernel.reset)
+        run.plot(lambda figure: _draw(figure, base, kernel.points, out))
+        return step
+
+    return run.prepared(build, "sname_base", "sname_points", counters=_COUNTERS)
+
+
+def _publish_maps(p: Any, outlet: int, kernel: NormXCorr, image: NDArray[Any]) -> None:
+    maps = kernel.maps(image)
+    begin_update(outlet, maps.shape)[...] = maps
+    end_update(outlet, 0)
+
+
+def _table(points: NDArray[Any], out: NDArray[Any]) -> dict[str, NDArray[Any]]:
+    (x, y), (dx, dy, peak, status) = points.T, out.T
+    return {"x": x, "y": y, "dx": dx, "dy": dy, "peak": peak, "status": status.astype(int)}
+
+
+def _draw(figure: Any, base: NDArray[Any], points: NDArray[Any], out: NDArray[Any]) -> None:
+    figure.set_size_inches(2 + min(max(8 * base.shape[1] / len(base), 4), 12), 8)
+    axes, good = figure.subplots(), out[:, 3] == GOOD
+    axes.imshow(base, cmap="gray", alpha=0.35)
+    if good.any():
+        lengths = np.hypot(*out[good, :2].T)
+        # The longest arrows about reach the next point.
+        spacing = np.sqrt(np.prod(np.maximum(np.ptp(points[good], axis=0), 20)) / good.sum())
+        scale = max(np.percentile(lengths, 98), 1e-3) / spacing
+        style = {"angles": "xy", "units": "xy", "width": spacing / 8, "cmap": "plasma"}
+        arrows = axes.quiver(*points[good].T, *out[good, :2].T, lengths, scale=scale, **style)
+        figure.colorbar(arrows, ax=axes, label="displacement (px)", shrink=0.8)
+    for status in np.unique(out[~good, 3]):
+        axes.plot(*points[out[:, 3] == status].T, "x", label=STATUS_NAMES[int(status)])
+    if not good.all():
+        figure.legend(loc="outside lower center", ncols=3)
+    axes.set(xlim=(-0.5, base.shape[1] - 0.5), ylim=(base.shape[0] - 0.5, -0.5))
+    axes.set(title=f"{good.sum()} of {len(good)} points followed", xlabel="x (px)", ylabel="y (px)")

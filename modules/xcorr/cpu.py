@@ -1,0 +1,194 @@
+"""xcorr on the CPU. Lags k are those of `transform`: a shift d appears at k = -d."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fpsframe.native import lanes
+from fpsframe.native.compiler import inlined, lean
+from fpsframe.native.lanes import LANES, whole_vectors
+from fpsframe.native.memory import aligned_zeros
+
+from ..correlation.fft import Floats
+from ..correlation.peaks import FLAT_SHARE, blank_map, read_peak
+from ..correlation.status import FLAT, GOOD, NOT_FINITE
+from ..correlation.sums import Totals, blank_totals, fill_totals, sum_and_energy
+from ..correlation.transform import (
+    Transform,
+    correlate,
+    cut_centred,
+    fill_spectrum,
+    lags,
+    plan_transform,
+)
+
+
+class Reference(NamedTuple):
+    """All that depends on the reference alone. Its pixels are times `gain`, less their mean."""
+
+    patch: Floats
+    columns: int
+    gain: float
+    energy: float
+    # For each searched lag, of the part that overlaps: the mean, and 1 / sqrt(energy) or 0 if flat.
+    means: Floats
+    inverse_norms: Floats
+
+
+class Scratch(NamedTuple):
+    transform: Transform
+    patch: Floats
+    products: Floats  # C, with lag (0, 0) at [rows - 1, columns - 1]
+    totals: Totals
+    coefficients: Floats
+    row_peaks: Floats
+
+
+def describe_reference(image: NDArray[Any], gain: float, shift: bool) -> Reference:
+    rows, columns = image.shape
+    patch = aligned_zeros((rows, whole_vectors(columns)), np.float32)
+    energy = cut_centred(image, 0, 0, columns, gain, patch)
+    searched = (2 * (rows // 2) + 1, 2 * (columns // 2) + 1) if shift else (0, 0)
+    reference = Reference(patch, columns, gain, energy, *np.zeros((2, *searched), np.float32))
+    if shift:
+        _describe_overlaps(reference, blank_totals(rows, columns))
+    return reference
+
+
+def new_scratch(reference: Reference, keeps_products: bool) -> Scratch:
+    rows, columns = len(reference.patch), reference.columns
+    searched = reference.means.shape
+    products = (2 * rows - 1, whole_vectors(2 * columns - 1)) if keeps_products else (0, 0)
+    return Scratch(
+        plan_transform(2 * rows, 2 * columns),
+        aligned_zeros(reference.patch.shape, np.float32),
+        aligned_zeros(products, np.float32),
+        blank_totals(rows, columns) if searched[0] else blank_totals(0, 0),
+        blank_map(*searched),
+        np.zeros(searched[0] + 2, np.float32),
+    )
+
+
+def spectrum_of(reference: Reference, transform: Transform) -> Floats:
+    """Of the reference moved right, so that the lags along x come out in order, from the lowest."""
+    columns = reference.columns
+    moved = np.zeros((len(reference.patch), whole_vectors(2 * columns - 1)), np.float32)
+    moved[:, columns - 1 : 2 * columns - 1] = reference.patch[:, :columns]
+    spectrum = aligned_zeros(transform.spectrum_size, np.float32)
+    fill_spectrum(transform, moved, spectrum)
+    return spectrum
+
+
+@inlined
+def _overlap(totals: Totals, lag_y: int, lag_x: int) -> tuple[Any, Any]:
+    """The sum and energy of the pixels x + k that pair with some pixel x."""
+    rows, columns = totals.shape[1] - 1, totals.shape[2] - 1
+    top, left = max(lag_y, 0), max(lag_x, 0)
+    return sum_and_energy(totals, top, rows + min(lag_y, 0), left, columns + min(lag_x, 0))
+
+
+@inlined
+def _inverse_norm(energy: float, whole_energy: float) -> Any:
+    share = np.float32(energy)
+    return np.float32(1) / np.sqrt(share) if energy > FLAT_SHARE * whole_energy else np.float32(0)
+
+
+@lean
+def _describe_overlaps(reference: Reference, totals: Totals) -> None:
+    fill_totals(reference.patch, totals)
+    rows, columns = len(reference.patch), reference.columns
+    for row in range(reference.means.shape[0]):
+        for column in range(reference.means.shape[1]):
+            lag_y, lag_x = row - rows // 2, column - columns // 2
+            total, energy = _overlap(totals, lag_y, lag_x)
+            reference.means[row, column] = total / ((rows - abs(lag_y)) * (columns - abs(lag_x)))
+            reference.inverse_norms[row, column] = _inverse_norm(energy, reference.energy)
+
+
+@lean
+def _largest_product(scratch: Scratch, rows: int, columns: int) -> Any:
+    """The peak of C, which is kept in the scratch if that has room for it."""
+    plan, products, best = scratch.transform, scratch.products, lanes.full(0)
+    half, stride = plan.down.length, products.shape[1]
+    for column in range(0, 2 * columns - 1, LANES):
+        for row in range(half):
+            ahead, behind = lags(plan, row, column)
+            higher = lanes.first(lanes.at_least(ahead, behind), 2 * columns - 1 - column, 0)
+            best = lanes.at_least(best, higher)
+            if stride and row < rows:
+                lanes.store(products, (rows - 1 + row) * stride + column, ahead)
+            if stride and half - row < rows:
+                lanes.store(products, (rows - 1 + row - half) * stride + column, behind)
+    return lanes.largest(best)
+
+
+@lean
+def _fill_coefficients(reference: Reference, scratch: Scratch, image_energy: float) -> None:
+    """Pearson's coefficient over each overlap of at least half the image."""
+    totals, rows, columns = scratch.totals, len(reference.patch), reference.columns
+    fill_totals(scratch.patch, totals)
+    for row in range(len(reference.means)):
+        lag_y = row - rows // 2
+        widest = 2 * (rows - abs(lag_y))
+        reach = columns - (rows * columns + widest - 1) // widest
+        first = columns // 2 - reach
+        means, inverse_norms = reference.means[row, first:], reference.inverse_norms[row, first:]
+        products = scratch.products[rows - 1 + lag_y, columns - 1 - reach :]
+        coefficients = scratch.coefficients[row + 1, first + 1 :]
+        for i in range(2 * reach + 1):
+            total, energy = _overlap(totals, -lag_y, reach - i)
+            covariance = np.float32(products[i] - means[i] * total)
+            coefficient = covariance * inverse_norms[i] * _inverse_norm(energy, image_energy)
+            coefficients[i] = min(max(coefficient, np.float32(-1)), np.float32(1))
+
+
+@lean
+def _compare(
+    reference: Reference, spectrum: Floats, scratch: Scratch, energy: float, limits: Any, out: Any
+) -> None:
+    rows, columns = len(reference.patch), reference.columns
+    correlate(scratch.transform, spectrum, scratch.patch, 2 * columns - 1)
+    ratio = _largest_product(scratch, rows, columns) / reference.energy
+    out[0], out[3] = min(ratio, 1 / ratio), GOOD
+    if reference.means.size:
+        _fill_coefficients(reference, scratch, energy)
+        overlap = rows * columns / 2  # the least that is searched
+        status, _, x, y = read_peak(scratch.coefficients, scratch.row_peaks, overlap, limits, True)
+        out[3] = status
+        if status == GOOD:
+            out[1], out[2] = columns // 2 - x, rows // 2 - y
+
+
+@lean
+def compare_all(
+    reference: Reference,
+    spectrum: Floats,
+    scratch: Scratch,
+    images: NDArray[Any],
+    unit: float,
+    limits: NDArray[np.float64],
+    out: Floats,
+    surfaces: Floats,
+) -> None:
+    """Fill a row of `out` for each image, and its plane of `surfaces` if there are any."""
+    for index in range(len(images)):
+        gain, result = reference.gain * unit, out[index]
+        energy = cut_centred(images[index], 0, 0, reference.columns, gain, scratch.patch)
+        result[0], result[1], result[2] = 0, np.nan, np.nan
+        result[3] = FLAT if math.isfinite(energy) else NOT_FINITE
+        usable = 0 < energy < math.inf and reference.energy > 0
+        if usable:
+            _compare(reference, spectrum, scratch, energy, limits, result)
+        if surfaces.size:
+            _copy_surface(scratch.products, 1 / reference.energy, usable, surfaces[index])
+
+
+@lean
+def _copy_surface(products: Floats, scale: float, usable: bool, surface: Floats) -> None:
+    rows, columns = surface.shape
+    for row in range(rows):
+        for column in range(columns):
+            product = products[rows - 1 - row, columns - 1 - column]
+            surface[row, column] = product * scale if usable else 0

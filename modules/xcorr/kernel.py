@@ -1,0 +1,96 @@
+"""`XCorr`: how like a reference each image is, and how far it has moved."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fpsframe.errors import BadInput
+from fpsframe.gpu.arrays import on_host
+
+from ..correlation.parameters import MARGIN, MINPEAK
+from ..correlation.transform import level_gain
+from . import cpu
+from .geometry import images_misfit, reference_misfit, surface_shape
+
+
+class Match(NamedTuple):
+    score: NDArray[np.float32]  # (B,): 1 for the reference itself; 0 for a flat image
+    shift: NDArray[np.float32]  # (B, 2): dx and dy of the content, or NaN
+    status: NDArray[np.uint8]  # (B,): see correlation/status.py
+    surface: NDArray[np.float32] | None  # (B, 2h - 1, 2w - 1): C / a by shift, zero in the middle
+
+
+def _unit(dtype: Any) -> float:
+    return 1 / 255 if dtype.itemsize == 1 else 1.0
+
+
+class XCorr:
+    """Cross-correlates images, less their means and padded with zeros, with one reference.
+
+    `score = min(p / a, a / p)`, with p the peak and a the reference's own; 8-bit values count as
+    v / 255. The shift is the peak of Pearson's coefficient over overlaps of at least half, since
+    the padding would pull the raw peak of a smooth scene towards zero. It is flagged unless that
+    peak reaches `minpeak` and stands `margin` above any other.
+
+    Call it from one thread at a time.
+    """
+
+    def __init__(
+        self,
+        reference: ArrayLike,
+        shift: bool = True,
+        *,
+        gpu: int | None = None,
+        surface: bool = False,
+        minpeak: float = MINPEAK,
+        margin: float = MARGIN,
+    ) -> None:
+        image = on_host(reference, "the reference")
+        if reason := reference_misfit(image.shape):
+            raise BadInput(f"the reference's {reason}")
+        self.shape, self.has_surface, self._unit = image.shape, surface, _unit(image.dtype)
+        self.limits = np.array([minpeak, margin], np.float64)  # may be changed in place
+        self._reference = cpu.describe_reference(image, level_gain(image), shift)
+        if not np.isfinite(self._reference.energy):
+            raise BadInput("the reference holds NaN or infinite values")
+        self._keeps_products = shift or surface
+        self._on_gpu = None
+        if gpu is None:
+            self._scratch = cpu.new_scratch(self._reference, self._keeps_products)
+            self._spectrum = cpu.spectrum_of(self._reference, self._scratch.transform)
+        else:
+            from .gpu import GpuXCorr
+
+            self._on_gpu = GpuXCorr(self._reference, gpu, surface)
+
+    def __call__(self, images: Any) -> Match:
+        """For one image, or a batch (B, h, w)."""
+        images = self._on_gpu.upload(images) if self._on_gpu else on_host(images, "the image")
+        if reason := images_misfit(images.shape, self.shape):
+            raise BadInput(f"the image's {reason}")
+        images = images.reshape(-1, *self.shape)
+        out = np.empty((len(images), 4), np.float32)
+        surfaces = np.empty(
+            (len(images) * self.has_surface, *surface_shape(self.shape)), np.float32
+        )
+        self.fill(images, out, surfaces)
+        surface = surfaces if self.has_surface else None
+        return Match(out[:, 0], out[:, 1:3], out[:, 3].astype(np.uint8), surface)
+
+    def fill(self, images: Any, out: NDArray[Any], surfaces: NDArray[Any]) -> None:
+        """Rows of score, dx, dy and status, for a batch that is known to fit."""
+        if self._on_gpu:
+            unit = _unit(images.dtype) / self._unit
+            self._on_gpu.compare_all(self._on_gpu.upload(images), unit, self.limits, out, surfaces)
+        else:
+            cpu.compare_all(*self._arguments(self._scratch, images, out, surfaces))
+
+    def job(self, images: Any, out: NDArray[Any], surfaces: NDArray[Any]) -> tuple[Any, ...]:
+        """`fill` on the CPU as a compiled function and its arguments, with scratch of its own."""
+        scratch = cpu.new_scratch(self._reference, self._keeps_products)
+        return cpu.compare_all, *self._arguments(scratch, images, out, surfaces)
+
+    def _arguments(self, scratch: cpu.Scratch, images: Any, *outputs: Any) -> tuple[Any, ...]:
+        unit = _unit(images.dtype) / self._unit
+        return self._reference, self._spectrum, scratch, images, unit, self.limits, *outputs
