@@ -8,7 +8,7 @@ import sys
 
 import numpy as np
 import pytest
-from support import EXAMPLES, FPS_COMMAND, ROOT
+from support import EXAMPLES, FPS_COMMAND, ROOT, speckle
 
 from fpsframe import FPS, Stream, read_image, write_image
 
@@ -24,6 +24,12 @@ def blocks(page):
 def test_a_pages_examples_run(page, tmp_path, rng):
     write_image(tmp_path / "response.fits", rng.random((5, 8, 8), np.float32))
     write_image(tmp_path / "frame.fits", rng.random((8, 8), np.float32))
+    spots = np.kron(np.ones((8, 8)), np.outer(*[np.hanning(22) ** 8] * 2))
+    (tmp_path / "frames").mkdir()
+    pictures = {"reference.fits": spots, "star.fits": np.roll(spots, 1), "pupil.fits": spots}
+    pictures |= {f"frames/{n}.tif": speckle((99, 99), (n, 0)) for n in (1, 2)}
+    for name, picture in (pictures | {"base.tif": speckle((99, 99))}).items():
+        write_image(tmp_path / name, np.uint16(1267 + 200 * picture))
     (tmp_path / "examples").symlink_to(EXAMPLES)
     Stream.create("cam", (8, 8))
     python = ""
