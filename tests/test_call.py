@@ -198,7 +198,7 @@ def test_a_point_list_as_people_save_it(tmp_path, text):
         ("x,y\n1,2\n3\n", "line 3"),
         ("x,y\n1,\n3,4", "line 2"),
         ("1;1,040\n", "thousands"),
-        ("x,y", "no rows"),
+        ("x,y", "no rows"), ("1,5;1.040\n", "both"), ("x,y\n#DIV/0!,2\n3,4", "line 2"),
     ],
 )
 def test_a_doubtful_point_list_is_refused(tmp_path, text, reason):

@@ -13,6 +13,7 @@ MAX_TABLE_BYTES = 256 * 2**20
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)
 # Such as "x", "X (px)" and "COORDINATE_X".
 _AXIS_TITLE = re.compile(r"(?:(?:coord\w*|pos\w*)[_ ])?([xy])(?: ?[(\[].*)?", re.IGNORECASE)
+_COMMENT = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$)")  # but not a spreadsheet's error
 _LIKE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
@@ -38,9 +39,9 @@ def _is_number(cell: str) -> bool:
 def read_numbers(path: Path) -> NDArray[np.float64]:
     """Lines of text may come first. If the last of them names an x and a y, only those are read."""
     rows, titles = _rows(path), []
-    while rows and (rows[0][1][0].startswith("#") or not any(map(_is_number, rows[0][1][:2]))):
+    while rows and (_COMMENT.match(rows[0][1][0]) or not any(map(_is_number, rows[0][1][:2]))):
         titles = [cell.lstrip("# ") for cell in rows.pop(0)[1] if cell != "#"]
-    rows = [(number, row) for number, row in rows if not row[0].startswith("#")]
+    rows = [(number, row) for number, row in rows if not _COMMENT.match(row[0])]
     if not rows:
         raise BadFile("it holds no rows of numbers in UTF-8")
     axes = [found and found[1].lower() for found in (_AXIS_TITLE.fullmatch(t) for t in titles)]
@@ -57,4 +58,6 @@ def read_numbers(path: Path) -> NDArray[np.float64]:
     commas = [cell for cells in table for cell in cells if "," in cell]
     if commas and all(map(_LIKE_THOUSANDS.fullmatch, commas)):
         raise BadFile(f"{commas[0]} may have a decimal comma or mark thousands: use decimal points")
+    if commas and (points := [cell for cells in table for cell in cells if "." in cell]):
+        raise BadFile(f"it has both {commas[0]} and {points[0]}: use decimal points only")
     return np.array([[float(cell.replace(",", ".")) for cell in cells] for cells in table])
