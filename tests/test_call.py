@@ -9,6 +9,7 @@ from contextlib import suppress
 import imageio.v3
 import numpy as np
 import pytest
+import tifffile
 from support import EXAMPLES, FPS_COMMAND, fps, gpu_index, python, speckle
 
 from fpsframe import BadFile, BadInput, FpsError, Stream, call, read_image, write_image
@@ -143,6 +144,32 @@ def test_an_input_is_never_overwritten(series, cam, folder):
             call(EXAMPLES / "scale.py", {"sname_in": source, "sname_out": sink})
 
 
+def test_a_plot_overwrites_no_input_and_joins_no_series(series):
+    write_image("base.png", series[0])
+    values = {"sname_in": "frames", "sname_ref": "base.png", "sname_out": "o.csv"}
+    for picture in ("base.png", "frames/plot.png"):
+        with pytest.raises(FpsError, match="overwrite"):
+            call("xcorr", values, plot=picture)
+    np.testing.assert_array_equal(read_image("base.png").data, series[0])
+
+
+def test_each_frame_has_the_map_that_gave_its_result(series):
+    tifffile.imwrite("stack.tif", series[[0, 5]], imagej=True, truncate=True)
+    write_image("points.npy", [[40, 35]])
+    values = {"sname_in": "stack.tif", "sname_base": "base.tif", "sname_points": "points.npy"}
+    call("normxcorr", values | {"corrsize": 5, "sname_out": "o.npy", "sname_maps": "m.npy"})
+    maps = np.load("m.npy")[:, 0]
+    assert [np.argwhere(m == m.max())[0, 1] for m in maps] == [15, 12]
+    np.testing.assert_allclose(maps.max(axis=(1, 2)), np.load("o.npy")[:, 0, 2], atol=1e-5)
+
+
+def test_a_colour_array_is_no_series_and_an_unknown_ending_no_file(series):
+    write_image("rgb.npy", np.zeros((70, 80, 3)))
+    for source, sink, reason in (("rgb.npy", "o.npy", "colour"), ("frames", "./o.xlsx", "endings")):
+        with pytest.raises(BadInput, match=reason):
+            call("xcorr", {"sname_in": source, "sname_ref": "base.tif", "sname_out": sink})
+
+
 def test_memory_does_not_grow_with_the_series(series):
     peak = """
         import fpsframe, resource
@@ -184,6 +211,9 @@ POINTS = [[10.5, 20], [30, 1040.25]]
         "Points of run 7\n\nx;y\n10,5;20\n30;1040,25\n",
         'id,Y (px),X (px),note\n1,"20","10.5",a\n2,1040.25,30,\n',
         "# x y\n  1.05e1   20\n# moved\n 30  1040.25\n",
+        " \tArea\tX\tY\n1\t0\t10.5\t20\n2\t0\t30\t1040.25\n",
+        "\tx\ty\n0\t10.5\t20\n1\t30\t1040.25\n",
+        "X (px) Y (px) id\n10.5 20 101\n30 1040.25 102\n",
         "10.5\t20\t\n30\t1040.25\t\n",
     ],
 )
@@ -198,7 +228,10 @@ def test_a_point_list_as_people_save_it(tmp_path, text):
         ("x,y\n1,2\n3\n", "line 3"),
         ("x,y\n1,\n3,4", "line 2"),
         ("1;1,040\n", "thousands"),
-        ("x,y", "no rows"), ("1,5;1.040\n", "both"), ("x,y\n#DIV/0!,2\n3,4", "line 2"),
+        ("x,y", "no rows"),
+        ('"x" "y"\n"1" 200 300', "line up"),
+        ("1,5;1.040\n", "both"),
+        ("x,y\n#DIV/0!,2\n3,4", "line 2"),
     ],
 )
 def test_a_doubtful_point_list_is_refused(tmp_path, text, reason):

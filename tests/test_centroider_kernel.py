@@ -124,14 +124,16 @@ def test_fried_masks():
         fried_masks(pupil, 4)
 
 
-@pytest.mark.parametrize(("pitch", "angle"), [(6.0, 0), (9.37, 4), (22.05, -11), (41.3, 25)])
+@pytest.mark.parametrize(
+    ("pitch", "angle"), [(4.0, 0), (6.0, 0), (9.37, 4), (22.05, -11), (41.3, 25)]
+)
 @pytest.mark.parametrize("lattice", [90, 60])
 def test_shgrid_on_square_and_hexagonal_grids(rng, pitch, angle, lattice):
     side, axes = round(14 * pitch), pitch * np.exp(1j * np.radians([angle, angle + lattice]))
     spots = np.mgrid[-9:10, -9:10].reshape(2, -1).T @ axes
     spots = spots[np.abs(spots) < 5.4 * pitch] + (side / 2 + 0.3) * (1 + 1j)
     across, down = (
-        np.exp(-(((np.arange(side) - c[:, None]) / pitch * 7) ** 2))
+        np.exp(-(((np.arange(side) - c[:, None]) / max(pitch / 7, 0.8)) ** 2))
         for c in (spots.real, spots.imag)
     )
     frame = (down.T * rng.uniform(1500, 3000, len(spots))) @ across + rng.normal(

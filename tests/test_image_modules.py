@@ -73,17 +73,19 @@ def test_the_centroider_takes_a_reference(start, named):
     assert (loop["status.nonfinite"], Stream("out_valid").read().sum()) == (1, 143)
 
 
-def test_normxcorr_tracks_and_adopts_a_new_base(start):
+@pytest.mark.parametrize("maps", ["", "maps"])
+def test_normxcorr_tracks_and_adopts_a_new_base(start, maps):
     base = Stream.create("base", data=camera())
     values = {"sname_base": "base", "corrsize": 6, "gridstep": 30, "procinfo.NBthread": 2}
-    loop, cam, out = start("normxcorr", camera(), sname_maps="maps", **values)
+    loop, cam, out = start("normxcorr", camera(), sname_maps=maps, **values)
     assert Stream("out_points").read()[:4].tolist() == [[17, 17], [47, 17], [77, 17], [17, 47]]
     for dx in (3.25, 6.5, 9.75):
         result = answer(cam, out, camera((dx, 1)))
         np.testing.assert_allclose(result[:, [0, 1, 3]], [(dx, 1, GOOD)] * 9, atol=0.02)
-    maps = Stream("maps")
-    until(lambda: maps.cnt0 == 3)
-    assert maps.read()[:, 18, 18] == pytest.approx(result[:, 2], abs=0.05)
+    if maps:
+        assert Stream(maps).read()[:, 12:25, 12:25].max(axis=(1, 2)) == pytest.approx(
+            result[:, 2], abs=1e-5
+        )
     loop["minpeak"] = 1
     assert ((answer(cam, out, camera((9.5, 1)))[:, 3] == WEAK).all(), loop["status.good"]) == (
         True,

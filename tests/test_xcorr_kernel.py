@@ -32,7 +32,7 @@ def plain_shift(reference, image, dx, dy):
     y, x = np.mgrid[-1:2, -1:2].reshape(2, -1)
     values = [plain_pearson(reference, image, dx + i, dy + j) for i, j in zip(x, y, strict=True)]
     terms = np.stack([x**0, x, y, x * y, x * x, y * y], axis=1)
-    _, b, c, d, e, f = np.linalg.lstsq(terms, values)[0]
+    _, b, c, d, e, f = np.linalg.lstsq(terms, np.log(values))[0]
     return np.linalg.solve([[2 * e, d], [d, 2 * f]], [-b, -c]) + np.array([dx, dy])
 
 
@@ -78,6 +78,18 @@ def test_offset_windows_of_the_sun(gpu, data, name, shape):
     found = XCorr(windows[0], gpu=gpu)(windows)
     assert np.abs(found.shift - shifts).max() < 0.1
     assert found.score[0] == pytest.approx(1, abs=1e-5)
+
+
+def test_a_slanted_texture_is_measured_and_an_edge_is_not(gpu, rng):
+    stretch = np.array([[3.6, -0.4], [1.7, 0.9]]) - np.eye(2)
+    shifts = rng.uniform(-1, 1, (30, 2))
+    images = [speckle((128, 128), shift, stretch) for shift in shifts]
+    np.testing.assert_allclose(
+        XCorr(speckle((128, 128), strain=stretch), gpu=gpu)(images).shift, shifts, atol=0.1
+    )
+    y, x = np.indices((64, 64))
+    edges = np.tanh((x - 0.45 * y - 18) / 1.5) + rng.normal(0, 0.01, (9, 64, 64))
+    assert (XCorr(edges[0], gpu=gpu)(edges[1:]).status != GOOD).all()
 
 
 def test_a_smooth_scene_is_not_pulled_to_zero(gpu):

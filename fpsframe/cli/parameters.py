@@ -118,4 +118,4 @@ def call(module: str, words: tuple[str, ...], plot: str | None) -> None:
     with progress_bar(module) as show:
         written = fpsframe.call(module, assignments(words), plot=plot, say=remark, progress=show)
     for name, dtype, shape in written:
-        remark(f"wrote {name}: {dtype} {shape}")
+        remark(f"wrote {name if '/' in name else f'the stream {name}'}: {dtype} {shape}")

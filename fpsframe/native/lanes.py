@@ -132,6 +132,13 @@ def first(_: Any, value: Any, count: Any, filler: Any) -> Typing:
     return _lanes(_lanes, types.int32, types.float32), emit
 
 
+@primitive
+def lane(_: Any, value: Any, index: Any) -> Typing:
+    return types.float32(_lanes, types.int64), lambda _, builder, __, args: builder.extract_element(
+        *args
+    )
+
+
 def _reduction(name: str, start: list[Any], flag: str) -> Callable[..., Any]:
     name = f"llvm.vector.reduce.{name}.v{LANES}f32"
     return _lanewise(

@@ -34,22 +34,26 @@ def _is_text(name: str) -> bool:
     return name == PRINTED or name.lower().endswith(files.TEXT_ENDINGS)
 
 
-def named_outputs(run: Run) -> dict[str, Output]:
+def named_outputs(run: Run, picture: str | None) -> dict[str, Output]:
     """Text has one table, which holds what goes with it in columns rather than in more files."""
     tabled = {out.key for out in run.outputs if out.table or run[out.key] == PRINTED}
     named = {}
     for out in run.outputs:
         name = run[out.key]
+        if os.path.isabs(name):
+            files.writer_for(name)  # refuses an unknown ending
         if name and not (out.suffix and _is_text(name) and out.key in tabled):
             named[
                 files.with_suffix(name, out.suffix) if os.path.isabs(name) else name + out.suffix
             ] = out
+    if picture in named:
+        raise Refused(f"{picture} cannot be both a result and the plot")
     read = [item.source.name for item in run.inputs] + [s.name for s in run.built_from.values()]
     inputs, reasons = set(map(real_path, read)), []
-    for name in named.keys() - {PRINTED}:
+    for name in [*named.keys() - {PRINTED}, *filter(None, [picture])]:
         if real_path(name) in inputs:
             reasons.append(f"writing {name} would overwrite an input")
-        elif os.path.dirname(name) in inputs and not _is_text(name):
+        elif os.path.dirname(real_path(name)) in inputs and files.is_frame_file(name):
             reasons.append(f"{name} would overwrite a frame, or pass for one: use another folder")
         elif not os.path.isabs(name) and (reason := why_taken(stream_path(name))):
             reasons.append(reason)

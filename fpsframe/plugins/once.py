@@ -20,7 +20,7 @@ from ..streams.series import Series
 from . import conf, plots, registry
 from .destinations import PRINTED, Destinations, Written, named_outputs
 from .module import Module
-from .run import Run, set_up
+from .run import Output, Run, set_up
 from .sources import Sources
 
 Progress = Callable[[int, int], None]
@@ -54,7 +54,11 @@ def call(
                 run, step = set_up(found, state.values, sources)
                 with closing(step):
                     work = _Work(run, step.bind(sources.record), series, found.batches)
-                    work.do(destinations, progress)
+                    work.do(
+                        named_outputs(run, os.path.abspath(plot) if plot else None),
+                        destinations,
+                        progress,
+                    )
                     if picture:
                         plots.draw(run, picture)
         except (FpsError, OSError):
@@ -71,7 +75,7 @@ def _values(schema: Schema, given: Mapping[str, object], refusal: str) -> dict[s
         if param.type == "STREAMNAME" and isinstance(value, str | os.PathLike) and value:
             is_folder = "/" in os.fspath(value) or (param.must_exist and os.path.isdir(value))
             if is_folder or files.is_image_file(value):
-                places[key] = os.path.realpath(os.path.expanduser(value))
+                places[key] = os.path.abspath(os.path.expanduser(value))
         if is_output_stream(param) and (value == PRINTED or (param.required and not value)):
             places[key] = PRINTED
     others = {key: value for key, value in given.items() if key not in places}
@@ -122,9 +126,11 @@ class _Work:
             for index, (label, _) in enumerate(batch):
                 yield label, index if self._batches else ..., usable
 
-    def do(self, destinations: Destinations, progress: Progress) -> None:
+    def do(
+        self, outputs: dict[str, Output], destinations: Destinations, progress: Progress
+    ) -> None:
         series, growing, last = self._series, [], []
-        for name, output in named_outputs(self._run).items():
+        for name, output in outputs.items():
             array = output.array
             if series and output.published == "each step":
                 shape = array.shape[1:] if self._batches else array.shape

@@ -189,6 +189,12 @@ def is_image_file(file: File) -> bool:
     return os.fspath(file).lower().endswith(tuple(_FORMATS))
 
 
+def is_frame_file(file: File) -> bool:
+    """Whether it would be taken for a frame, in a folder of them."""
+    name = os.path.basename(file).lower()
+    return is_image_file(name) and not (name.endswith(TEXT_ENDINGS) or name.startswith("."))
+
+
 def with_suffix(file: str, suffix: str) -> str:
     """`out.fits.gz` with `_ave` gives `out_ave.fits.gz`."""
     stem = len(file) - max(len(ending) for ending in _FORMATS if file.lower().endswith(ending))

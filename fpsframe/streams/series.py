@@ -47,13 +47,7 @@ def _in_natural_order(name: str) -> list[Any]:
 
 
 def folder_series(path: Path) -> Series:
-    names = [
-        name
-        for name in sorted(os.listdir(path), key=_in_natural_order)
-        if files.is_image_file(name)
-        and not name.lower().endswith(files.TEXT_ENDINGS)
-        and not name.startswith(".")
-    ]
+    names = sorted(filter(files.is_frame_file, os.listdir(path)), key=_in_natural_order)
     if not names:
         raise BadFile(f"the folder {path} holds no images")
     return Series(path, len(names), lambda n: files.read_image(path / names[n]).data, names)
@@ -68,26 +62,42 @@ def _fits_planes(path: Path, opened: ExitStack) -> _Planes | None:
     return _Planes(unit.shape[0], unit.section.__getitem__) if unit and is_cube else None
 
 
+def _plain_planes(
+    path: Path, opened: ExitStack, offset: int, shape: tuple[int, ...], dtype: np.dtype[Any]
+) -> _Planes:
+    """Read rather than mapped, since mapped pages would pile up in this process."""
+    file, size = opened.enter_context(path.open("rb")), math.prod(shape[1:]) * dtype.itemsize
+
+    def read(index: int) -> NDArray[Any]:
+        raw = os.pread(file.fileno(), size, offset + index * size)
+        return np.frombuffer(raw, dtype).reshape(shape[1:])
+
+    return _Planes(shape[0], read)
+
+
 def _tiff_planes(path: Path, opened: ExitStack) -> _Planes | None:
     import tifffile
 
-    pages = opened.enter_context(tifffile.TiffFile(path)).pages
-    is_stack = len(pages) > 1 and len(pages[0].shape) == 2 and pages[0].shape == pages[1].shape
-    return _Planes(len(pages), lambda index: pages[index].asarray()) if is_stack else None
+    file = opened.enter_context(tifffile.TiffFile(path))
+    pages = file.pages
+    if len(pages[0].shape) != 2:
+        return None
+    if len(pages) > 1:
+        is_stack = pages[0].shape == pages[1].shape
+        return _Planes(len(pages), lambda index: pages[index].asarray()) if is_stack else None
+    stack = file.series[0]  # ImageJ describes only the first page of a large one
+    if stack.ndim != 3 or stack.dataoffset is None:
+        return None
+    dtype = np.dtype(file.byteorder + stack.dtype.char)
+    return _plain_planes(path, opened, stack.dataoffset, stack.shape, dtype)
 
 
 def _npy_planes(path: Path, opened: ExitStack) -> _Planes | None:
-    mapped = np.lib.format.open_memmap(path, mode="r")
-    if mapped.ndim != 3 or not mapped.flags.c_contiguous or not mapped.size:
+    cube = np.lib.format.open_memmap(path, mode="r")
+    is_colour = cube.shape[-1:] in ((3,), (4,))
+    if cube.ndim != 3 or is_colour or not cube.flags.c_contiguous or not cube.size:
         return None
-    file, shape = opened.enter_context(path.open("rb")), mapped.shape[1:]
-
-    def read(index: int) -> NDArray[Any]:
-        # Not through the map, whose pages would pile up in this process.
-        raw = os.pread(file.fileno(), mapped.strides[0], mapped.offset + index * mapped.strides[0])
-        return np.frombuffer(raw, mapped.dtype, math.prod(shape)).reshape(shape)
-
-    return _Planes(len(mapped), read)
+    return _plain_planes(path, opened, cube.offset, cube.shape, cube.dtype)
 
 
 def cube_series(path: Path, opened: ExitStack) -> Series | None:

@@ -22,11 +22,13 @@ def _rows(path: Path) -> list[tuple[int, list[str]]]:
     if path.stat().st_size > MAX_TABLE_BYTES:
         raise BadFile(f"it is over the limit of {MAX_TABLE_BYTES:,} bytes for a table")
     text = path.read_text(encoding="utf-8-sig", errors="replace").replace("\N{MINUS SIGN}", "-")
-    lines = [line.strip() for line in text.splitlines()]
+    lines = [line.strip(" ") for line in text.splitlines()]
     # The later half of the lines with digits is data, whatever titles come first.
     data = [line for line in lines if re.match(r"[^#]*\d", line)]
     sample = "".join(data[(len(data) - 1) // 2 :])
     separator = next((mark for mark in ";\t|," if mark in sample), " ")
+    if separator == " ":  # a unit, as in "X (px)", is not a column
+        lines = [re.sub(r" +(?=[(\[])", "", line) for line in lines]
     cells = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     rows = [(number, [cell.strip() for cell in row]) for number, row in enumerate(cells, 1)]
     return [(number, row) for number, row in rows if any(row)]
@@ -47,9 +49,11 @@ def read_numbers(path: Path) -> NDArray[np.float64]:
     axes = [found and found[1].lower() for found in (_AXIS_TITLE.fullmatch(t) for t in titles)]
     if axes.count("x") == axes.count("y") == 1:
         wanted = [axes.index("x"), axes.index("y")]
+        if any(rows[0][1][len(titles) :]) or len(rows[0][1]) < len(titles):
+            raise BadFile(f"line {rows[0][0]} does not line up with the titles {titles[:8]}")
     else:
         wanted = [column for column, cell in enumerate(rows[0][1]) if cell]
-    table, width = [], max(len(titles), len(rows[0][1]))
+    table, width = [], len(rows[0][1])
     for number, row in rows:
         cells = [row[column] for column in wanted if column < len(row) and _is_number(row[column])]
         if len(cells) < len(wanted) or any(row[width:]):

@@ -1,4 +1,4 @@
-"""Finding the spots of a Shack-Hartmann reference, on a square or hexagonal grid of any pitch."""
+"""Finding the spots of a Shack-Hartmann reference, on a square or hexagonal grid."""
 
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from ..images import image_misfit
 _LEAST_REPETITION = 0.3  # of the autocorrelation at one pitch, against that at zero
 _LEAST_SIGNIFICANCE = 6  # in units of the noise
 _FAINTEST_SHARE = 0.1  # of a bright spot's height
+_FINE_PITCH = 12  # px
 _OFF_GRID = 0.2  # in pitches
 _SIGMA_PER_MEDIAN_DEVIATION = 1.4826
 _NO_GRID = "the frame shows no regular grid of spots"
@@ -31,6 +32,21 @@ class Grid(NamedTuple):
 
 def _robust_sigma(values: Array) -> float:
     return float(_SIGMA_PER_MEDIAN_DEVIATION * np.median(np.abs(values - np.median(values))))
+
+
+def _without_hot_pixels(image: Array, medians: Array) -> Array:
+    """Even the sharpest spot lifts a neighbour by an eighth of its height; a hot pixel does not."""
+    ring = np.arange(9).reshape(3, 3) != 4
+    around = ndimage.maximum_filter(image, footprint=ring, mode="mirror")
+    floor = ndimage.percentile_filter(image, 30, size=5)
+    is_hot = image - floor > 8 * (around - floor)
+    return np.where(is_hot, medians, image)
+
+
+def _noise_of_darkest(image: Array) -> float:
+    """From the spread of the lowest pixels, which holds where spots fill the frame."""
+    lowest, low = np.percentile(image, (2.3, 15.9))  # two sigmas, and one, below a normal's mean
+    return float(low - lowest)
 
 
 def _lattice_steps(spots: Array) -> Array:
@@ -93,22 +109,29 @@ def shgrid(frame: ArrayLike) -> Grid:
         raise BadInput(f"the frame's {reason}")
     finite = np.isfinite(image)
     image[~finite] = np.median(image[finite]) if finite.any() else 0
-    cleaned, grain = ndimage.median_filter(image, 3), _robust_sigma(np.diff(image)) / np.sqrt(2)
-    steps = _lattice_steps(cleaned - np.median(cleaned))
+    grain = _robust_sigma(np.diff(image)) / np.sqrt(2)
+    # The median also removes clusters of hot pixels, but the spots of a fine grid with them.
+    medians = ndimage.median_filter(image, 3)
+    cleaned = _without_hot_pixels(image, medians)
+    try:
+        steps = _lattice_steps(cleaned - np.median(cleaned))
+    except BadInput:
+        steps = _lattice_steps(medians - np.median(medians))
     pitch = float(np.hypot(*steps.T).mean())
-    smooth = ndimage.gaussian_filter(cleaned, pitch / 16)
+    smooth = ndimage.gaussian_filter(cleaned if pitch < _FINE_PITCH else medians, pitch / 16)
     floor = ndimage.grey_opening(smooth, size=round(pitch) | 1)
-    starts = _summits(smooth - floor, pitch, grain / max(pitch / 8, 1))
-
-    # The median filter moves a spot a little, so only pixels far above all around are replaced.
-    around = ndimage.maximum_filter(image, footprint=np.arange(9).reshape(3, 3) != 4, mode="mirror")
-    hot = image - around > 5 * grain + 8 * np.abs(around - floor)
-    mended, reach = np.where(hot, cleaned, image), max(int(pitch / 2 - 0.5), 1)
-    centres = np.reshape([_centre_of_gravity(mended, start, reach) for start in starts], (-1, 2))
+    starts = _summits(
+        smooth - floor, pitch, min(grain, _noise_of_darkest(image)) / max(pitch / 8, 1)
+    )
+    reach = max(int(pitch / 2 - 0.5), 1)
+    centres = np.reshape([_centre_of_gravity(cleaned, start, reach) for start in starts], (-1, 2))
     centres = centres[(_neighbours(centres, steps, pitch) < len(centres)).sum(axis=1) >= 2]
     if len(centres) < 4:
         raise BadInput(_NO_GRID)
-    between = image[smooth - floor <= np.median(smooth - floor) + grain]
+    unmarked = np.ones(image.shape, bool)
+    unmarked[tuple(np.round(centres[:, ::-1]).astype(int).T)] = False
+    distances = ndimage.distance_transform_edt(unmarked)
+    between = image[distances >= min(0.55 * pitch, distances.max())]
     return _described(centres, steps, pitch, float(np.median(between)), _robust_sigma(between))
 
 

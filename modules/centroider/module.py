@@ -45,7 +45,7 @@ module = Module(
         "threshold": param.number(0, "Subtracted last; the rest is the spot", live=True),
         "minflux": param.number(0, "Least flux of a valid cell", min=0, live=True),
         "minarea": param.number(
-            0, "Least area of a valid spot; 3 rejects hot pixels", min=0, unit="px", live=True
+            0, "Least area of a valid spot; 4 rejects hot pixels", min=0, unit="px", live=True
         ),
         "sname_mask": _optional("0 for lenslets not to use; for one source, or for each"),
         "cx0": _origin("Where in its cell a spot has no first slope"),

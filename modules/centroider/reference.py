@@ -61,8 +61,11 @@ class Reference:
     def _save(self) -> None:
         if self._saved != (finished := int(self.taking.finished[0])):
             self._saved = finished
+            if not self.taking.counts.any():
+                return self._run.say("kept the old reference: no cell was valid")
             try:
                 put(self._name, self._image.copy(), {}).close()
                 self._run.say(f"took a reference, now in {self._name!r}")
             except (FpsError, OSError) as error:
                 self._run.say(f"took a reference, but could not save it: {explain(error)}")
+        return None

@@ -51,8 +51,10 @@ struct Peak {
 };
 
 // x, y and the mean curvature.
-__device__ double3 vertex(const float* at, int stride) {
-    const auto near = [&](int y, int x) { return double(at[y * stride + x]); };
+__device__ double3 vertex(const float* at, int stride, bool logarithmic) {
+    const auto near = [&](int y, int x) {
+        return logarithmic ? logf(at[y * stride + x]) : double(at[y * stride + x]);
+    };
     const auto column = [&](int x) { return near(-1, x) + near(0, x) + near(1, x); };
     const auto row = [&](int y) { return near(y, -1) + near(y, 0) + near(y, 1); };
     const double slope_x = (column(1) - column(-1)) / 6, slope_y = (row(1) - row(-1)) / 6;
@@ -62,9 +64,20 @@ __device__ double3 vertex(const float* at, int stride) {
     const double determinant = bend_x * bend_y - twist * twist;
     const double x = (twist * slope_y - bend_y * slope_x) / determinant;
     const double y = (twist * slope_x - bend_x * slope_y) / determinant;
-    if (!(determinant > 0 && bend_x < 0)) return {0, 0, 0};
-    const bool nearby = fabs(x) <= 1 && fabs(y) <= 1;
-    return {nearby ? x : 0, nearby ? y : 0, sqrt(determinant)};
+    if (!(determinant > 0 && bend_x < 0)) return {1e300, 1e300, 0};
+    return {x, y, sqrt(determinant) * (logarithmic ? at[0] : 1)};
+}
+
+__device__ bool is_shoulder(const float* map, int columns, int row, int column, int top, int left) {
+    const float value = map[row * columns + column];
+    const int steps = max(abs(row - top), abs(column - left));
+    for (int step = 1; step < steps; step++) {
+        const double y = top + double(row - top) * step / steps;
+        const double x = left + double(column - left) * step / steps;
+        const float before = map[int(y) * columns + int(x)];
+        if (fmaxf(before, map[int(ceil(y)) * columns + int(ceil(x))]) < value - LEAST_VALLEY) return false;
+    }
+    return steps <= SHOULDER_REACH || map[top * columns + left] - value >= LEAST_FALL * steps;
 }
 
 __device__ bool is_significant(double peak, double curvature, double area) {
@@ -75,7 +88,7 @@ __device__ bool is_significant(double peak, double curvature, double area) {
 
 // `map` has rows x columns values, of which the outermost are UNSEARCHED.
 __device__ Peak read_peak(const float* map, int rows, int columns, double area, float minpeak,
-                          float margin, bool fit) {
+                          float margin, int fit) {
     __syncthreads();
     float value = UNSEARCHED;
     int place = 0;
@@ -90,17 +103,23 @@ __device__ Peak read_peak(const float* map, int rows, int columns, double area, 
     if (fminf(fminf(above[-1], above[1]), fminf(below[-1], below[1])) == UNSEARCHED)
         return {AT_EDGE, best};
 
-    const double3 fitted = vertex(map + place, columns);
-    if (margin && !is_significant(best, fitted.z, area)) return {WEAK, best};
+    float lowest = best;
+    for (int x = -1; x <= 1; x++) lowest = fminf(fminf(lowest, map[place + x]), fminf(above[x], below[x]));
+    const bool logarithmic = fit == GAUSSIAN && lowest > GAUSSIAN_FLOOR * best;
+    const double3 fitted = vertex(map + place, columns, logarithmic);
+    const double reach = logarithmic ? GAUSSIAN_REACH : 1;
+    const bool has_top = fit != NO_FIT && fabs(fitted.x) <= reach && fabs(fitted.y) <= reach;
+    if (margin && !(is_significant(best, fitted.z, area) && (has_top || fit == NO_FIT)))
+        return {WEAK, best};
     const float bar = best - fminf(margin, fmaxf((MISFIT_RATIO - 1) * (1 - best), LEAST_MARGIN));
     bool has_rival = false;
     for (int i = threadIdx.x; i < rows * columns; i += THREADS) {
-        if (map[i] <= bar || (abs(i / columns - top) <= 1 && abs(i % columns - left) <= 1)) continue;
+        if (map[i] <= bar) continue;
         float around = UNSEARCHED;
         for (int y = -1; y <= 1; y++)
             for (int x = -1; x <= 1; x++) around = fmaxf(around, map[i + y * columns + x]);
-        has_rival |= map[i] >= around;
+        has_rival |= map[i] >= around && !is_shoulder(map, columns, i / columns, i % columns, top, left);
     }
     if (__syncthreads_or(has_rival)) return {WEAK, best};
-    return {GOOD, best, left - 1 + fitted.x * fit, top - 1 + fitted.y * fit};
+    return {GOOD, best, left - 1 + (has_top ? fitted.x : 0), top - 1 + (has_top ? fitted.y : 0)};
 }

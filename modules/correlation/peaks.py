@@ -25,6 +25,12 @@ MISFIT_RATIO = 8.0
 LEAST_MARGIN = 0.002
 SIGNIFICANCE = 4.2  # in standard deviations of a chance match
 BEST_CREDIBLE = 1 - 1e-6
+LEAST_VALLEY, LEAST_FALL, SHOULDER_REACH = 0.12, 0.01, 3
+
+# A Gaussian follows a slanted ridge, where a parabola is off by several tenths of a pixel.
+NO_FIT, PARABOLA, GAUSSIAN = range(3)
+GAUSSIAN_FLOOR = 0.02  # of the peak; with any value lower, the parabola stands in
+GAUSSIAN_REACH = 2.0  # pixels
 
 Map = NDArray[np.float32]
 
@@ -45,44 +51,59 @@ def _row_peak(coefficients: Map, row: int) -> Any:
 
 
 @inlined
-def _has_rival(coefficients: Map, row: int, bar: float, peak_row: int, peak_column: int) -> bool:
-    """Whether the row has a local maximum above the bar, other than beside the peak."""
+def _is_shoulder(coefficients: Map, row: int, column: int, top: int, left: int) -> bool:
+    """Whether a local maximum is only the peak's own ridge, crossing the pixels at a slant."""
+    value, steps = coefficients[row, column], max(abs(row - top), abs(column - left))
+    for step in range(1, steps):
+        y, x = top + (row - top) * step / steps, left + (column - left) * step / steps
+        either_side = coefficients[int(y), int(x)], coefficients[math.ceil(y), math.ceil(x)]
+        if max(either_side) < value - LEAST_VALLEY:
+            return False
+    # A ridge that does not fall is an edge, along which there is no telling.
+    return bool(steps <= SHOULDER_REACH or coefficients[top, left] - value >= LEAST_FALL * steps)
+
+
+@inlined
+def _has_rival(coefficients: Map, row: int, bar: float, top: int, left: int) -> bool:
+    """Whether the row has a local maximum above the bar that is not part of the peak."""
     stride = coefficients.shape[1]
-    for column in range(1, stride - LANES, LANES):
-        at = row * stride + column
+    for first in range(1, stride - LANES, LANES):
+        at = row * stride + first
         value = around = lanes.load(coefficients, at)
         for start in (at - stride, at, at + stride):
             for offset in (-1, 0, 1):
                 around = lanes.at_least(around, lanes.load(coefficients, start + offset))
-        # What is below a neighbour sinks out of sight.
-        summits = value + (value - around) * 1e30
-        if abs(row - peak_row) <= 1:
-            beside = 2 - lanes.magnitude(lanes.numbers() + (column - peak_column))
-            summits -= lanes.at_least(beside, 0) * 4
+        summits = value + (value - around) * 1e30  # what is below a neighbour sinks out of sight
         if lanes.largest(summits) > bar:
-            return True
+            for lane in range(LANES):
+                is_summit = lanes.lane(summits, lane) > bar
+                if is_summit and not _is_shoulder(coefficients, row, first + lane, top, left):
+                    return True
     return False
 
 
 @inlined
-def _vertex(near: Map) -> tuple[float, float, float]:
+def _three(values: Map, logarithmic: bool) -> tuple[float, float, float]:
+    a, b, c = float(values[0]), float(values[1]), float(values[2])
+    return (math.log(a), math.log(b), math.log(c)) if logarithmic else (a, b, c)
+
+
+@inlined
+def _vertex(near: Map, logarithmic: bool) -> tuple[float, float, float]:
     """The top of the least-squares quadratic through 3x3 values: x, y, and its mean curvature."""
-    left, centre, right = near[0, 0], near[0, 1], near[0, 2]
-    for row in (1, 2):
-        left, centre, right = left + near[row, 0], centre + near[row, 1], right + near[row, 2]
-    above, below = near[0, 0] + near[0, 1] + near[0, 2], near[2, 0] + near[2, 1] + near[2, 2]
-    middle = near[1, 0] + near[1, 1] + near[1, 2]
-    slope_x, slope_y = (right - left) / 6, (below - above) / 6
-    bend_x, bend_y = (left + right - 2 * centre) / 3, (above + below - 2 * middle) / 3
-    twist = (near[0, 0] + near[2, 2] - near[0, 2] - near[2, 0]) / 4
+    above, middle = _three(near[0], logarithmic), _three(near[1], logarithmic)
+    below = _three(near[2], logarithmic)
+    left, right = above[0] + middle[0] + below[0], above[2] + middle[2] + below[2]
+    slope_x, slope_y = (right - left) / 6, (sum(below) - sum(above)) / 6
+    bend_x = (left + right - 2 * (above[1] + middle[1] + below[1])) / 3
+    bend_y = (sum(above) + sum(below) - 2 * sum(middle)) / 3
+    twist = (above[0] + below[2] - above[2] - below[0]) / 4
     determinant = bend_x * bend_y - twist * twist
+    if not (determinant > 0 and bend_x < 0):
+        return math.inf, math.inf, 0.0
     x = (twist * slope_y - bend_y * slope_x) / determinant
     y = (twist * slope_x - bend_x * slope_y) / determinant
-    if not (determinant > 0 and bend_x < 0):
-        return 0.0, 0.0, 0.0
-    # As cpcorr: a fit with no top nearby leaves the whole pixel.
-    nearby = max(abs(x), abs(y)) <= 1
-    return x if nearby else 0.0, y if nearby else 0.0, math.sqrt(determinant)
+    return x, y, math.sqrt(determinant) * (near[1, 1] if logarithmic else 1)
 
 
 @inlined
@@ -94,7 +115,7 @@ def _is_significant(peak: float, curvature: float, area: float) -> bool:
 
 @lean
 def read_peak(
-    coefficients: Map, row_peaks: Map, area: float, limits: Any, fit: bool
+    coefficients: Map, row_peaks: Map, area: float, limits: Any, fit: int
 ) -> tuple[int, float, float, float]:
     """The status, the peak, and its x and y counted from the first lag.
 
@@ -116,11 +137,16 @@ def read_peak(
         return WEAK, peak, 0.0, 0.0
     if min(near[0, 0], near[0, 2], near[2, 0], near[2, 2]) == UNSEARCHED:
         return AT_EDGE, peak, 0.0, 0.0
-    x, y, curvature = _vertex(near)
-    if margin and not _is_significant(peak, curvature, area):
+    lowest = min(
+        min(_three(near[0], False)), min(_three(near[1], False)), min(_three(near[2], False))
+    )
+    logarithmic = fit == GAUSSIAN and lowest > GAUSSIAN_FLOOR * peak
+    x, y, curvature = _vertex(near, logarithmic)
+    has_top = fit != NO_FIT and max(abs(x), abs(y)) <= (GAUSSIAN_REACH if logarithmic else 1)
+    if margin and not (_is_significant(peak, curvature, area) and (has_top or fit == NO_FIT)):
         return WEAK, peak, 0.0, 0.0
     bar = peak - min(margin, max((MISFIT_RATIO - 1) * (1 - peak), LEAST_MARGIN))
     for row in range(1, rows - 1):
         if row_peaks[row] > bar and _has_rival(coefficients, row, bar, top, left):
             return WEAK, peak, 0.0, 0.0
-    return GOOD, peak, left - 1 + x * fit, top - 1 + y * fit
+    return GOOD, peak, left - 1 + (x if has_top else 0), top - 1 + (y if has_top else 0)

@@ -24,26 +24,26 @@ def _count(out: NDArray[Any]) -> tuple[int, bool]:
 
 
 @compiled
-def _on_cpu(p: Any, limits: NDArray[Any], work: int, out: NDArray[Any]) -> None:
+def _in_compiled_code(p: Any, limits: NDArray[Any], work: int, out: NDArray[Any]) -> None:
     limits[0], limits[1] = p.minpeak, p.margin
     invoke(work)
     p.status_good, spoilt = _count(out)
     p.status_nonfinite += spoilt
 
 
-def _on_gpu(p: Any, limits: NDArray[Any], work: Callable[[], None], out: NDArray[Any]) -> None:
+def _in_python(p: Any, limits: NDArray[Any], work: Callable[[], None], out: NDArray[Any]) -> None:
     limits[:] = p.minpeak, p.margin
     work()
     p.status_good, spoilt = _count(out)
     p.status_nonfinite += spoilt
 
 
-def cpu_step(limits: NDArray[Any], jobs: Iterable[tuple[Any, ...]], out: NDArray[Any]) -> Step:
+def compiled_step(limits: NDArray[Any], jobs: Iterable[tuple[Any, ...]], out: NDArray[Any]) -> Step:
     """Each job is a compiled function and its arguments, and gets a thread."""
     team = Team([Bound(*job) for job in jobs])
-    return Step(_on_cpu, limits, team.together.address, out).holding(team)
+    return Step(_in_compiled_code, limits, team.together.address, out).holding(team)
 
 
-def gpu_step(limits: NDArray[Any], work: Callable[[], None], out: NDArray[Any]) -> Step:
+def python_step(limits: NDArray[Any], work: Callable[[], None], out: NDArray[Any]) -> Step:
     _count(out)  # compiled now, not in the first frame
-    return Step(_on_gpu, limits, work, out)
+    return Step(_in_python, limits, work, out)

@@ -12,7 +12,7 @@ from fpsframe.native.lanes import LANES, whole_vectors
 from fpsframe.native.memory import aligned_zeros
 
 from ..correlation.fft import Floats
-from ..correlation.peaks import UNSEARCHED, blank_map, read_peak
+from ..correlation.peaks import GAUSSIAN, NO_FIT, PARABOLA, UNSEARCHED, blank_map, read_peak
 from ..correlation.status import FLAT, GOOD, NOT_FINITE, OUTSIDE
 from ..correlation.transform import (
     Transform,
@@ -23,9 +23,11 @@ from ..correlation.transform import (
     plan_transform,
 )
 from .base import Base, blank_window, cut_window
-from .geometry import GRADIENT, NONE
+from .geometry import GRADIENT
 from .refine import refine
 from .spline import patch_side
+
+PEAK_FITS = (GAUSSIAN, PARABOLA, NO_FIT)  # for each of the refinements
 
 
 class Search(NamedTuple):
@@ -86,10 +88,11 @@ def _find_template(
                 lanes.at_most(lanes.at_least(value, -1), 1), side - column, UNSEARCHED
             )
             lanes.store(coefficients, (row + 1) * coefficients.shape[1] + column + 1, value)
-    fit = search.refinement != NONE
     # The subset's fit is a better test of a chance match, and spares small templates.
     area = math.inf if search.refinement == GRADIENT else side * side
-    return read_peak(coefficients, scratch.row_peaks, area, search.limits, fit)
+    return read_peak(
+        coefficients, scratch.row_peaks, area, search.limits, PEAK_FITS[search.refinement]
+    )
 
 
 @lean

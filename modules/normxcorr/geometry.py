@@ -3,7 +3,7 @@
 from ..images import Shape, image_misfit
 
 REFINEMENTS = ("gradient", "quadratic", "none")
-GRADIENT, QUADRATIC, NONE = range(3)
+GRADIENT = 0
 MAX_CORRSIZE = 255
 MAX_PREPARED_BYTES = 16 * 2**30
 _BYTES_PER_WINDOW_PIXEL = 6  # its spectrum and its norms, roughly

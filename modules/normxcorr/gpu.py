@@ -13,8 +13,8 @@ from fpsframe.native.lanes import LANES
 from ..correlation.cuda import correlation_program
 from . import refine, spline
 from .base import Base
-from .cpu import Search
-from .geometry import GRADIENT, NONE
+from .cpu import PEAK_FITS, Search
+from .geometry import GRADIENT
 
 _TILE = 8  # as in normxcorr.cu, whose last tile reads so many rows past the window
 _STATIC_SHARED_BYTES = 1024
@@ -63,7 +63,7 @@ class GpuNormXCorr:
             scratch_floats=self._floats,
             spills=int(self._spills),
             tracks=int(search.tracks),
-            fits_peak=int(search.refinement != NONE),
+            peak_fit=PEAK_FITS[search.refinement],
             fits_subset=int(search.refinement == GRADIENT),
             patch_side=spline.patch_side(base.corrsize),
             pole=spline.POLE,

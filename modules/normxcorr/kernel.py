@@ -64,6 +64,7 @@ class NormXCorr:
             raise BadInput(f"corrsize {corrsize!r} is not a whole number from 1 to {MAX_CORRSIZE}")
         objections = {
             "base": base_misfit(self._image.shape, corrsize),
+            "its pixels": None if np.isfinite(self._image).any() else "none is finite",
             "points": points_misfit(self.points.shape, corrsize),
             "refine": None if refine in REFINEMENTS else f"{refine!r} is none of {REFINEMENTS}",
         }
@@ -120,7 +121,8 @@ class NormXCorr:
     def maps(self, image: Any) -> NDArray[np.float32]:
         """`normxcorr2` of each template, cut at `offsets`, with its window: (N, 6c+1, 6c+1).
 
-        A point whose patches are outside the image or not finite has zeros.
+        These are the maps that the next call would search. A point whose patches are outside the
+        image or not finite has zeros.
         """
         from .full_map import normxcorr2
 

@@ -160,6 +160,7 @@ __device__ Found refine(const Point& point, const PIXEL* image, float gain, Foun
     const int whole_x = floor(found.dx + 0.5), whole_y = floor(found.dy + 0.5);
     if (!holds_template(point.x + whole_x, point.y + whole_y)) return {OUTSIDE, found.peak};
     fill_coefficients(image, point.x + whole_x, point.y + whole_y, gain, patch);
+    if (!isfinite(patch[0])) return {NOT_FINITE, found.peak};
     const Warp guess = {found.dx - whole_x, 1, 0, found.dy - whole_y, 0, 1};
     Warp warp = guess;
     const bool converged = converge(point, patch, warp);
@@ -183,7 +184,7 @@ __device__ Found measure(const Point& point, const PIXEL* image, float gain, int
     cut_centred(point.base - 2 * C * (BASE_STRIDE + 1), BASE_STRIDE, WINDOW, WINDOW, 1, window, WINDOW);
     fill_map(window, pattern, point.inverse_norms, rsqrt(energy), map);
     const double area = FITS_SUBSET ? 1e300 : SIDE * SIDE;
-    const Peak peak = read_peak(map, MAP_SIDE, MAP_SIDE, area, minpeak, margin, FITS_PEAK);
+    const Peak peak = read_peak(map, MAP_SIDE, MAP_SIDE, area, minpeak, margin, PEAK_FIT);
     const Found found = {peak.status, peak.value, offset_x + C - peak.x, offset_y + C - peak.y};
     return found.status == GOOD && FITS_SUBSET ? refine(point, image, gain, found, scratch) : found;
 }

@@ -14,7 +14,7 @@ from fpsframe.native.compiler import inlined, lean
 from fpsframe.native.lanes import LANES
 
 from ..correlation.fft import Floats
-from ..correlation.status import GOOD, NOT_CONVERGED, OUTSIDE
+from ..correlation.status import GOOD, NOT_CONVERGED, NOT_FINITE, OUTSIDE
 from .base import TERMS, Base
 from .spline import fill_coefficients, sample
 
@@ -124,6 +124,8 @@ def refine(
     if not (c <= x < columns - c and c <= y < rows - c):
         return OUTSIDE, dx, dy
     fill_coefficients(image, x, y, base.gain, patch, turned)
+    if not math.isfinite(patch[0, 0]):  # the filter spreads one bad pixel over all of it
+        return NOT_FINITE, dx, dy
     guess = Warp(dx - whole_x, 1.0, 0.0, dy - whole_y, 0.0, 1.0)
     converged, warp = _converge(base, point, patch, guess)
     # The peak belongs to the template's place in the base, so strain moves it too.

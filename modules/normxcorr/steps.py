@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fpsframe import BadInput, Run, Step, begin_update, end_update
+from fpsframe import BadInput, Run, Step
 from fpsframe.native.team import even_shares
 
 from ..correlation.status import GOOD, STATUS_NAMES
-from ..correlation.step import cpu_step, gpu_step
+from ..correlation.step import compiled_step, python_step
 from ..images import same_shape_misfit
 from .kernel import NormXCorr, grid_points
 
@@ -28,16 +28,18 @@ def set_up(run: Run) -> Step:
         out = run.output("sname_out", (len(points), 4), table=partial(_table, kernel.points))
         if given is None:
             run.constant("sname_out", "_points", kernel.points)
-        if run.gpu is None:
+        if run["sname_maps"]:
+            maps = run.output("sname_maps", (len(points), 6 * c + 1, 6 * c + 1))
+            work = partial(_fill_with_maps, kernel, image, out, maps)
+        else:
+            work = partial(kernel.fill, image, out)
+        if run.gpu is None and not run["sname_maps"]:
             shares = even_shares(len(points), run.threads)
             jobs = (kernel.job(image, share.start, out[share]) for share in shares)
-            step = cpu_step(kernel.limits, jobs, out)
+            step = compiled_step(kernel.limits, jobs, out)
         else:
             kernel(np.zeros_like(image))  # compiles the kernel
-            step = gpu_step(kernel.limits, partial(kernel.fill, image, out), out)
-        if run["sname_maps"]:
-            outlet = run.outlet("sname_maps", "", (len(points), 6 * c + 1, 6 * c + 1))
-            step.then(_publish_maps, outlet, kernel, image)
+            step = python_step(kernel.limits, work, out)
         run.on("reset", kernel.reset)
         run.plot(lambda figure: _draw(figure, base, kernel.points, out))
         return step
@@ -45,10 +47,9 @@ def set_up(run: Run) -> Step:
     return run.prepared(build, "sname_base", "sname_points", counters=_COUNTERS)
 
 
-def _publish_maps(p: Any, outlet: int, kernel: NormXCorr, image: NDArray[Any]) -> None:
-    maps = kernel.maps(image)
-    begin_update(outlet, maps.shape)[...] = maps
-    end_update(outlet, 0)
+def _fill_with_maps(kernel: NormXCorr, image: Any, out: Any, maps: NDArray[Any]) -> None:
+    maps[:] = kernel.maps(image)  # first, before the templates move
+    kernel.fill(image, out)
 
 
 def _table(points: NDArray[Any], out: NDArray[Any]) -> dict[str, NDArray[Any]]:

@@ -12,7 +12,7 @@ from fpsframe.native.lanes import LANES, whole_vectors
 from fpsframe.native.memory import aligned_zeros
 
 from ..correlation.fft import Floats
-from ..correlation.peaks import FLAT_SHARE, blank_map, read_peak
+from ..correlation.peaks import FLAT_SHARE, GAUSSIAN, blank_map, read_peak
 from ..correlation.status import FLAT, GOOD, NOT_FINITE
 from ..correlation.sums import Totals, blank_totals, fill_totals, sum_and_energy
 from ..correlation.transform import (
@@ -155,7 +155,9 @@ def _compare(
     if reference.means.size:
         _fill_coefficients(reference, scratch, energy)
         overlap = rows * columns / 2  # the least that is searched
-        status, _, x, y = read_peak(scratch.coefficients, scratch.row_peaks, overlap, limits, True)
+        status, _, x, y = read_peak(
+            scratch.coefficients, scratch.row_peaks, overlap, limits, GAUSSIAN
+        )
         out[3] = status
         if status == GOOD:
             out[1], out[2] = columns // 2 - x, rows // 2 - y

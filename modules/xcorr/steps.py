@@ -11,7 +11,7 @@ from fpsframe.native.team import even_shares
 from fpsframe.plugins.plots import show_image
 
 from ..correlation.status import STATUS_NAMES
-from ..correlation.step import cpu_step, gpu_step
+from ..correlation.step import compiled_step, python_step
 from .geometry import images_misfit, surface_shape
 from .kernel import XCorr
 
@@ -39,9 +39,9 @@ def set_up(run: Run) -> Step:
         if run.gpu is None:
             shares = even_shares(len(images), run.threads)
             jobs = (kernel.job(images[share], out[share], surfaces[share]) for share in shares)
-            return cpu_step(kernel.limits, jobs, out)
+            return compiled_step(kernel.limits, jobs, out)
         kernel(np.zeros_like(images))  # compiles the kernels and plans the transforms
-        return gpu_step(kernel.limits, partial(kernel.fill, images, out, surfaces), out)
+        return python_step(kernel.limits, partial(kernel.fill, images, out, surfaces), out)
 
     return run.prepared(build, "sname_ref", counters={"sname_ref": "status.ref_cnt0"})
 

@@ -87,7 +87,7 @@ extern "C" __global__ __launch_bounds__(THREADS) void compare(
         fill_totals(padded + blockIdx.x * PADDED_SIZE, totals);
         fill_coefficients(products, totals, energy, means, inverse_norms, maps);
         const double overlap = ROWS * COLUMNS / 2.0;
-        const Peak peak = read_peak(maps, MAP_ROWS, MAP_COLUMNS, overlap, minpeak, margin, true);
+        const Peak peak = read_peak(maps, MAP_ROWS, MAP_COLUMNS, overlap, minpeak, margin, GAUSSIAN);
         result.w = peak.status;
         if (peak.status == GOOD) result.y = COLUMNS / 2 - peak.x, result.z = ROWS / 2 - peak.y;
     }
