@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from .launch.clean import clean as clean
     from .native.compiler import compiled as compiled
     from .parameters.block import fps_names as fps_names
+    from .parameters.snapshot import Snapshot as Snapshot
     from .parameters.values import as_text as as_text
     from .plugins.conf import Conf as Conf
     from .plugins.module import Module as Module
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from .plugins.registry import module_names as module_names
     from .plugins.run import Run as Run
     from .plugins.run import Step as Step
+    from .processinfo.system import process_name as process_name
     from .processinfo.view import ProcessInfo as ProcessInfo
     from .streams.catalog import StreamInfo as StreamInfo
     from .streams.catalog import remove_streams as remove_streams
@@ -35,6 +37,10 @@ if TYPE_CHECKING:
     from .streams.catalog import stream_names as stream_names
     from .streams.files import read_image as read_image
     from .streams.files import write_image as write_image
+    from .streams.peek import Peek as Peek
+    from .streams.peek import StreamDetails as StreamDetails
+    from .streams.peek import peek_frame as peek_frame
+    from .streams.peek import stream_details as stream_details
     from .streams.stream import Stream as Stream
     from .streams.transfer import load_stream as load_stream
     from .streams.transfer import save_stream as save_stream
@@ -49,15 +55,18 @@ _HOMES = {
     ".launch.clean": ["clean"],
     ".native.compiler": ["compiled"],
     ".parameters.block": ["fps_names"],
+    ".parameters.snapshot": ["Snapshot"],
     ".parameters.values": ["as_text"],
     ".plugins.conf": ["Conf"],
     ".plugins.module": ["Module"],
     ".plugins.once": ["call"],
     ".plugins.registry": ["find_module", "module_names"],
     ".plugins.run": ["Run", "Step"],
+    ".processinfo.system": ["process_name"],
     ".processinfo.view": ["ProcessInfo"],
     ".streams.catalog": ["StreamInfo", "remove_streams", "stream_info", "stream_names"],
     ".streams.files": ["read_image", "write_image"],
+    ".streams.peek": ["Peek", "StreamDetails", "peek_frame", "stream_details"],
     ".streams.stream": ["Stream"],
     ".streams.transfer": ["load_stream", "save_stream"],
     ".streams.writing": ["begin_update", "end_update"],

@@ -10,6 +10,7 @@ from .launch import control
 from .launch.log import Log
 from .parameters.param import Param, Value
 from .parameters.schema import Message
+from .parameters.snapshot import Snapshot
 from .parameters.values import unknown_key
 from .plugins.instance import Instance
 from .processinfo.view import ProcessInfo
@@ -26,7 +27,14 @@ class FPS:
     def __init__(self, name: str) -> None:
         self.name = name
         self._instance = Instance(name)
+        self._stamp = self._file_stamp()
         self._instance.require()
+
+    def _file_stamp(self) -> tuple[int, int] | None:
+        with suppress(FileNotFoundError):
+            found = os.stat(self._instance.path)
+            return found.st_size, found.st_mtime_ns
+        return None
 
     @classmethod
     def create(
@@ -69,6 +77,17 @@ class FPS:
         block = self._instance.block
         values = block.state.values | block.run_outputs()
         return {key: values[key] for key in block.schema.params}
+
+    def snapshot(self) -> Snapshot:
+        """The declarations, values and findings at one moment, for whoever watches for long.
+
+        It runs no code, and notices a block that was overwritten or cut short since it was opened.
+        """
+        if (stamp := self._file_stamp()) != self._stamp:
+            self._instance, self._stamp = Instance(self.name), stamp
+        block = self._instance.block
+        values, (problems, notes, hidden, _) = block.state
+        return Snapshot(block.schema.module, block.schema.params, values, problems, notes, hidden)
 
     @property
     def problems(self) -> tuple[Message, ...]:
@@ -140,6 +159,12 @@ class FPS:
     def wait(self, timeout: float | None = None) -> None:
         """Wait for RUN to end. Raises if it failed or crashed."""
         control.wait(self.processinfo, timeout)
+
+    def attach_command(self) -> list[str]:
+        """The command that brings its tmux window to this terminal. Raises if it has none."""
+        from .launch.tmux import attach_command
+
+        return attach_command(self._instance)
 
     def log(self) -> str:
         return Log(self._instance).read()

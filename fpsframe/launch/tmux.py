@@ -35,15 +35,32 @@ def _tmux(*words: str) -> list[str]:
     return result.stdout
 
 
-def _session(instance: Instance, settings: list[str]) -> str:
-    """The target that names the FPS's session and no other, made if need be."""
-    name, owner = session_name(instance.name), os.fsencode(instance.path).hex()
-    target = f"={name}:"
-    if libtmux.Server().cmd("has-session", "-t", target).returncode:
-        _tmux("new-session", "-d", "-s", name, "-n", _WINDOWS[0], *settings)
-        _tmux("set-option", "-t", target, _OWNER, owner)
-    elif _tmux("show-options", "-qv", "-t", target, _OWNER) != [owner]:
+def _target(instance: Instance) -> str:
+    """Names the FPS's session and no other."""
+    return f"={session_name(instance.name)}:"
+
+
+def _signature(instance: Instance) -> str:
+    return os.fsencode(instance.path).hex()
+
+
+def _has_session(instance: Instance) -> bool:
+    if not shutil.which("tmux"):
+        raise NotFound("tmux is not installed: install it, or start without tmux")
+    if libtmux.Server().cmd("has-session", "-t", _target(instance)).returncode:
+        return False
+    if _tmux("show-options", "-qv", "-t", _target(instance), _OWNER) != [_signature(instance)]:
+        name = session_name(instance.name)
         raise Refused(f"the tmux session {name!r} belongs to something else, such as milk")
+    return True
+
+
+def _session(instance: Instance, settings: list[str]) -> str:
+    """The target of the FPS's session, made if need be."""
+    target = _target(instance)
+    if not _has_session(instance):
+        _tmux("new-session", "-d", "-s", session_name(instance.name), "-n", _WINDOWS[0], *settings)
+        _tmux("set-option", "-t", target, _OWNER, _signature(instance))
     present = _tmux("list-windows", "-t", target, "-F", "#{window_name}")
     for window in _WINDOWS:
         if window not in present:
@@ -51,9 +68,15 @@ def _session(instance: Instance, settings: list[str]) -> str:
     return target
 
 
+def attach_command(instance: Instance) -> list[str]:
+    if not _has_session(instance):
+        raise NotFound(f"{instance.name} has no tmux session: it was not started in tmux")
+    # tmux refuses to nest, so from inside it the client moves over instead.
+    verb = "switch-client" if os.environ.get("TMUX") else "attach-session"
+    return ["tmux", verb, "-t", f"{_target(instance)}=run"]
+
+
 def spawn_in_tmux(instance: Instance, role: Role) -> int:
-    if not shutil.which("tmux"):
-        raise NotFound("tmux is not installed: install it, or start without tmux")
     environment = {key: value for key, value in os.environ.items() if _PASSED_ON.fullmatch(key)}
     environment["MILK_SHM_DIR"] = str(instance.path.parent)
     settings = [word for pair in environment.items() for word in ("-e", "=".join(pair))]

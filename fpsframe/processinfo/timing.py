@@ -31,14 +31,17 @@ class Timings(NamedTuple):
     jitter: Spread | None  # how far an interval is from the median one
 
 
-def samples(record: Record) -> Samples:
+def samples(record: Record, steps: int = RING_LENGTH) -> Samples:
+    """Only the entries asked for are touched, so a few steps cost little."""
+    width, words = len(Samples._fields), memoryview(record.ring).cast("B").cast("q")
     newest = record.status.timed
-    words = memoryview(bytes(record.ring)).cast("q").tolist()
-    # The loop went on meanwhile, over the oldest entries.
-    count = max(0, min(newest, newest + RING_LENGTH - 1 - record.status.timed))
-    end = (newest % RING_LENGTH + RING_LENGTH) * len(Samples._fields)
-    in_order = (words + words)[end - count * len(Samples._fields) : end]
-    columns = (in_order[column :: len(Samples._fields)] for column in range(len(Samples._fields)))
+    count = max(0, min(newest, steps, RING_LENGTH - 1))
+    start, end = (newest - count) % RING_LENGTH * width, newest % RING_LENGTH * width
+    spans = (words[start:end],) if start <= end else (words[start:], words[:end])
+    copied = memoryview(b"".join(spans)).cast("q")
+    # The loop went on meanwhile, perhaps over the oldest entries.
+    spoilt = max(0, record.status.timed - newest + count - (RING_LENGTH - 1))
+    columns = (copied[spoilt * width + column :: width].tolist() for column in range(width))
     return Samples(*([value for value in column if value != UNKNOWN] for column in columns))
 
 
@@ -61,12 +64,12 @@ def _rate(intervals: list[int], idle_ns: int) -> float:
     return count * 1e9 / span
 
 
-def timings(latest: Samples, idle_ns: int | None) -> Timings:
-    """`idle_ns` is the time since the last step, or None if the loop is not running."""
+def timings(latest: Samples, idle_seconds: float | None) -> Timings:
+    """`idle_seconds` is the time since the last step, or None if the loop is not running."""
     intervals = latest.intervals
     median = sorted(intervals)[len(intervals) // 2] if intervals else 0
     return Timings(
-        0.0 if idle_ns is None else _rate(intervals, idle_ns),
+        0.0 if idle_seconds is None else _rate(intervals, int(idle_seconds * 1e9)),
         spread(latest.executions),
         spread(latest.latencies),
         spread([abs(interval - median) for interval in intervals]),

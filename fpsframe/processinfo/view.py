@@ -6,11 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
-from .. import folder
 from . import record as layout
 from . import timing
-from .record import Record
+from .record import RING_LENGTH, Record
 from .settings import TRIGGER_NAMES
+from .system import cpu_seconds
 
 Role = Literal["run", "conf"]
 ProcessState = Literal["starting", "running", "paused", "stalled", "stopped", "failed", "crashed"]
@@ -23,6 +23,29 @@ def record_path(block: Path, role: Role) -> Path:
     return block.with_name(f"{block.name}-{role}")
 
 
+def _state(record: Record) -> ProcessState:
+    # In this order, a process that ends cleanly in between is not taken for crashed.
+    process, now = record.process(), time.monotonic_ns()
+    loopstat = record.status.loopstat
+    if loopstat in (layout.STOPPED, layout.FAILED):
+        return "stopped" if loopstat == layout.STOPPED else "failed"
+    if process is None:
+        return "crashed"
+    if process.state in "Tt":
+        return "stalled"
+    if loopstat == layout.INIT:
+        return "starting"
+    if now - record.status.heartbeat > _STALLED_AFTER_NS:
+        return "stalled"
+    return "paused" if loopstat == layout.PAUSED else "running"
+
+
+def _is_sound(record: Record, size: int, found: os.stat_result) -> bool:
+    """False once its file is replaced, overwritten, or cut short: a read would be a SIGBUS."""
+    is_whole = (found.st_ino, found.st_size) == (record.inode, size)
+    return is_whole and bytes(record.status.preamble) == layout.FORMAT.preamble
+
+
 class ProcessInfo:
     """Every attribute is read afresh from shared memory, and follows restarts."""
 
@@ -31,34 +54,22 @@ class ProcessInfo:
         self.role = role
         self.path = record_path(block, role)
         self._record: Record | None = None
+        self._size = 0
 
     @property
     def record(self) -> Record:
-        if self._record is None or not folder.is_file_at(self.path, self._record.inode):
-            try:
-                self._record = Record.open(self.path)
-            except FileNotFoundError:
-                if self._record is None or self._record.inode:
-                    self._record = Record.blank()
+        try:
+            found = os.stat(self.path)
+            if self._record is None or not _is_sound(self._record, self._size, found):
+                self._record, self._size = Record.open(self.path), found.st_size
+        except FileNotFoundError:
+            if self._record is None or self._record.inode:
+                self._record = Record.blank()
         return self._record
 
     @property
     def state(self) -> ProcessState:
-        record = self.record
-        # In this order, a process that ends cleanly in between is not taken for crashed.
-        process, now = record.process(), time.monotonic_ns()
-        loopstat = record.status.loopstat
-        if loopstat in (layout.STOPPED, layout.FAILED):
-            return "stopped" if loopstat == layout.STOPPED else "failed"
-        if process is None:
-            return "crashed"
-        if process.state in "Tt":
-            return "stalled"
-        if loopstat == layout.INIT:
-            return "starting"
-        if now - record.status.heartbeat > _STALLED_AFTER_NS:
-            return "stalled"
-        return "paused" if loopstat == layout.PAUSED else "running"
+        return _state(self.record)
 
     @property
     def is_live(self) -> bool:
@@ -94,24 +105,30 @@ class ProcessInfo:
     @property
     def idle_seconds(self) -> float | None:
         """For how long a running loop has had nothing to do."""
-        status = self.record.status
-        if self.role != "run" or self.state != "running":
+        record = self.record
+        return self._idle_seconds(record, _state(record))
+
+    def _idle_seconds(self, record: Record, state: ProcessState) -> float | None:
+        if self.role != "run" or state != "running":
             return None
-        latest: int = max(status.last_step, status.looping_since)
+        latest: int = max(record.status.last_step, record.status.looping_since)
         return (time.monotonic_ns() - latest) / 1e9
 
-    def samples(self) -> timing.Samples:
-        return timing.samples(self.record)
+    def samples(self, steps: int = RING_LENGTH) -> timing.Samples:
+        return timing.samples(self.record, steps)
 
     def timings(self) -> timing.Timings:
-        latest, idle = self.samples(), self.idle_seconds
-        return timing.timings(latest, None if idle is None else int(idle * 1e9))
+        return timing.timings(self.samples(), self.idle_seconds)
 
-    def as_dict(self) -> dict[str, Any]:
-        """Everything, as `fps ps --json` gives it."""
-        status, state, figures = self.record.status, self.state, self.timings()
-        cpus = priority = None
+    def as_dict(self, steps: int = RING_LENGTH) -> dict[str, Any]:
+        """Everything, as `fps ps --json` gives it. Timing over fewer `steps` is cheaper."""
+        record = self.record
+        status, state = record.status, _state(record)
+        idle = self._idle_seconds(record, state)
+        figures = timing.timings(timing.samples(record, steps), idle)
+        cpus = priority = cpu_time = None
         if state in LIVE_STATES:
+            cpu_time = cpu_seconds(status.pid)
             with suppress(ProcessLookupError):
                 cpus = sorted(os.sched_getaffinity(status.pid))
                 priority = os.sched_getparam(status.pid).sched_priority
@@ -123,11 +140,11 @@ class ProcessInfo:
             "role": self.role,
             "pid": status.pid or None,
             "state": state,
-            "message": self.message,
+            "message": record.message,
             "skipping": status.loopstat == layout.SKIPPING and state == "running",
             "step_pending": status.control == layout.ORDER_STEP and state == "paused",
             **{counter: getattr(status, counter) for counter in counters},
-            "idle_s": self.idle_seconds,
+            "idle_s": idle,
             "rate_hz": figures.rate_hz,
             **{f"{name}_us": spread and spread._asdict() for name, spread in spreads.items()},
             "triggermode": dict(enumerate(TRIGGER_NAMES)).get(status.triggermode)
@@ -136,6 +153,7 @@ class ProcessInfo:
             "trigger": status.trigger.decode(errors="replace") or None,
             "semaphore": status.semaphore if status.semaphore >= 0 else None,
             "waiting": dict(enumerate(_MANNERS)).get(status.manner) if looped else None,
+            "cpu_s": cpu_time,
             "cpus": cpus,
             "priority": priority,
         }

@@ -3,6 +3,8 @@
 import ctypes
 import math
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,19 +47,36 @@ def no_such_stream(path: Path) -> NotFound:
     return folder.missing("stream", path, layout.SUFFIX)
 
 
-def stream_info(name: str) -> StreamInfo:
+class StreamFile(NamedTuple):
+    """Open for reading, with its header as it was checked."""
+
+    path: Path
+    descriptor: int
+    inode: int
+    header: layout.Header
+    sections: layout.Sections
+
+
+@contextmanager
+def open_stream_file(name: str) -> Iterator[StreamFile]:
     path = stream_path(name)
     try:
         with folder.opened(path, os.O_RDONLY) as (descriptor, found):
-            header, _ = read_layout(descriptor, found.st_size, path)
+            header, sections = read_layout(descriptor, found.st_size, path)
+            yield StreamFile(path, descriptor, found.st_ino, header, sections)
     except FileNotFoundError:
         raise no_such_stream(path) from None
+
+
+def stream_info(name: str) -> StreamInfo:
+    with open_stream_file(name) as file:
+        header = file.header
     return StreamInfo(
         name=name,
         shape=layout.shape_of(header),
         dtype=layout.DATATYPES[header.datatype][0],
         cnt0=header.cnt0,
-        inode=found.st_ino,
+        inode=file.inode,
         version=header.version.decode(),
         writetime_ns=header.writetime_s * 10**9 + header.writetime_ns,
         gpu=None if header.location == layout.ON_CPU else header.location,
