@@ -1,0 +1,1 @@
+"""The control panel. It uses only the public API."""

@@ -1,0 +1,1 @@
+"""The five views. Each is imported when it is first shown, since some need NumPy."""
