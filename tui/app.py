@@ -1,0 +1,214 @@
+"""The app: its frame of tabs and keys, and the pace at which it looks at the shared folder."""
+
+import asyncio
+import importlib
+import resource
+import time
+from collections import Counter
+from contextlib import suppress
+from typing import Any, ClassVar
+
+from textual.app import App, ComposeResult
+from textual.binding import BindingType
+from textual.containers import Container, Horizontal
+from textual.widgets import Footer, Input, Label, Tab, Tabs
+
+from fpsframe.wording import printable
+
+from . import keys, look
+from .control import Control
+from .jobs import in_thread
+from .look import Span
+from .palette import Commands
+from .survey import Survey
+from .views.base import View
+from .views.overview import Overview
+from .widgets.dialogs import Help
+from .widgets.note import Note
+from .widgets.table import Table
+
+_CPU_SHARE = 0.07  # of a core: a view that would take more is drawn less often
+_LONGEST_PERIOD = 1.0
+_NOTICE_SECONDS = {"information": 3, "warning": 4, "error": 8}
+
+
+class Panel(App[None]):
+    """With `tmux`, processes are started in their FPS's tmux session."""
+
+    TITLE = "fpsframe"
+    CSS_PATH = "panel.tcss"
+    AUTO_FOCUS = "Input, Log, VerticalScroll"
+    ALLOW_SELECT = False
+    COMMANDS: ClassVar[set[Any]] = {Commands}
+    BINDINGS: ClassVar[list[BindingType]] = [*keys.CONTROL, *keys.GENERAL]
+
+    view: View
+
+    def __init__(self, *, tmux: bool = False) -> None:
+        super().__init__()
+        self.register_theme(look.THEME)
+        self.theme, self.animation_level = look.THEME.name, "none"
+        self.HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (110, "wide")]
+        self.VERTICAL_BREAKPOINTS = [(0, "low"), (36, "tall")]
+        self.survey, self.control = Survey(), Control(self, tmux)
+        self._views: dict[str, View] = {}
+        self._selected: str | None = None
+
+    def compose(self) -> ComposeResult:
+        self.view = self._views["overview"] = Overview()
+        self._tabs = Tabs(
+            *(Tab(f"[dim]{n}[/] {view.title()}", id=view) for n, view in enumerate(keys.VIEWS, 1))
+        )
+        self._filter = Input(compact=True, select_on_focus=False)
+        self._tabs.can_focus = self._filter.can_focus = False
+        self._tally, self._stage = Note(id="tally"), Container(self.view)
+        self._filter_bar = Horizontal(Label("/"), self._filter, id="filter")
+        self._filter_bar.display = False
+        yield Horizontal(Label("fps", id="brand"), self._tabs, self._tally, id="top")
+        yield self._stage
+        yield self._filter_bar
+        yield Footer(compact=True, show_command_palette=False)
+
+    def on_mount(self) -> None:
+        self.view.table.focus()
+        self.look()
+        self.run_worker(self._keep_looking())
+
+    async def _keep_looking(self) -> None:
+        spent = 0.0
+        while True:
+            before = time.process_time()
+            await asyncio.sleep(min(max(self.view.PERIOD, spent / _CPU_SHARE), _LONGEST_PERIOD))
+            # A look is painted during the sleep after it.
+            spent = (spent + time.process_time() - before) / 2
+            before = time.process_time()
+            self.look(now=False)
+            spent += (time.process_time() - before) / 2
+
+    def look(self, *, now: bool = True) -> None:
+        """Bring the screen up to date."""
+        if not self.is_running or not self.view.table.is_attached:
+            return
+        self.survey.look(now=now)
+        self.view.show_rows()
+        self.view.show_details()
+        self._show_tally()
+
+    def _show_tally(self) -> None:
+        counts = Counter(loop.state for loop in self.survey.loops.values())
+        worded, signed = [], []
+        for state, (sign, style) in look.STATES.items():
+            if counts[state]:
+                worded.append(Span(f"  {sign} {counts[state]} {state}", style))
+                signed.append(Span(f" {sign}{counts[state]}", style))
+        mode = [Span("tmux", look.CYAN)] * self.control.tmux
+        fits = sum(len(span.words) for span in mode + worded) <= self._tally.size.width
+        self._tally.say([mode + (worded if fits else signed)])
+
+    def notify(self, message: str, **options: Any) -> None:
+        """Only the latest notice shows, as text."""
+        seconds = _NOTICE_SECONDS[options.get("severity", "information")]
+        self.clear_notifications()
+        options.update(markup=False, timeout=seconds)
+        super().notify(printable(message, "\n"), **options)
+
+    # Views
+
+    def open(self, view: str, name: str) -> None:
+        """Show an FPS's parameters, or a stream."""
+        self.call_next(self.action_show, view, name)
+
+    async def action_show(self, which: str, name: str | None = None) -> None:
+        self._selected = self.view.fps_name or self._selected
+        if which not in self._views:
+            module = await in_thread(
+                lambda: importlib.import_module(f".views.{which}", __package__)
+            )
+            self._views[which] = getattr(module, which.title())()
+            await self._stage.mount(self._views[which])
+        self.view = self._views[which]
+        for view in self._views.values():
+            view.display = view is self.view
+        with self.prevent(Tabs.TabActivated):
+            self._tabs.active = which
+        self.view.filter = "" if name else self.view.filter
+        self._filter.value = self.view.filter
+        self._leave_filter()
+        self.look()
+        self.view.go_to(name or self._selected)
+        if which == "streams":
+            self.view.table.go_to(name)
+        self.look(now=False)
+
+    async def on_tabs_tab_activated(self, event: Tabs.TabActivated) -> None:
+        if (which := event.tab.id) == self._tabs.active and self._views.get(which) is not self.view:
+            await self.action_show(self._tabs.active)
+
+    # The filter
+
+    def action_filter(self) -> None:
+        self._filter_bar.display = self._filter.can_focus = True
+        self.screen.set_focus(self._filter)
+
+    def _leave_filter(self) -> None:
+        self._filter_bar.display, self._filter.can_focus = bool(self._filter.value), False
+        self.view.table.screen.set_focus(self.view.table)
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        if event.input is self._filter and self.view.filter != self._filter.value:
+            self.view.filter = self._filter.value
+            self.look(now=False)
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        if event.input is self._filter:
+            self._leave_filter()
+
+    async def action_back(self) -> None:
+        if self._filter_bar.display:
+            self._filter.value = ""
+            self._leave_filter()
+        else:
+            await self.action_show("overview")
+
+    # Control
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "control" or self._tabs.active != "streams"
+
+    def action_control(self, action: str, name: str | None = None) -> None:
+        if name := name or self.view.fps_name:
+            getattr(self.control, action)(name)
+        else:
+            self.notify("Put the cursor on an FPS first", severity="warning")
+
+    def action_undo(self) -> None:
+        if name := self.view.fps_name:
+            self.control.spawn(self.control.undo(name))
+
+    def action_create(self) -> None:
+        self.control.create()
+
+    def action_toggle_tmux(self) -> None:
+        self.control.tmux = not self.control.tmux
+        self.notify(f"Processes will start {'in tmux' if self.control.tmux else 'detached'}")
+        self._show_tally()
+
+    def action_help(self) -> None:
+        sections: dict[str, Any] = {
+            "In this view": self.view.BINDINGS,
+            "On the FPS under the cursor": keys.CONTROL,
+            "Everywhere": keys.GENERAL,
+            "In tables, where the mouse works too": Table.BINDINGS,
+        }
+        self.push_screen(Help(sections))
+
+
+def run(*, tmux: bool = False) -> int:
+    """Show the panel until it is quit, and give the exit status."""
+    # Each FPS in view keeps up to three files mapped, each with a descriptor.
+    with suppress(ValueError, OSError):
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 16384)), hard))
+    panel = Panel(tmux=tmux)
+    panel.run()
+    return panel.return_code or 0

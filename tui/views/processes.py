@@ -1,0 +1,152 @@
+"""The RUN and CONF processes, with the timing of the one under the cursor."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+from textual.app import ComposeResult
+from textual.containers import Grid
+
+from fpsframe import wording
+from fpsframe.processinfo.view import LIVE_STATES
+
+from .. import look
+from ..look import Line, Span
+from ..rates import Meter
+from ..widgets.chart import COLOURS, Chart
+from ..widgets.note import Note
+from ..widgets.table import Column
+from .base import View
+from .overview import Overview
+
+_CONF = ".conf"  # ends the key of a CONF process; an FPS's name has no dot
+
+
+def _cpu_list(cpus: list[int]) -> str:
+    """As taskset writes it: 2,4-7."""
+    runs = groupby(enumerate(cpus), lambda pair: pair[1] - pair[0])
+    spans = ([cpu for _, cpu in run] for _, run in runs)
+    return ",".join(f"{span[0]}-{span[-1]}" if span[1:] else str(span[0]) for span in spans)
+
+
+def _trigger(process: dict[str, Any]) -> str:
+    mode = process["triggermode"]
+    if mode in (None, "immediate", "delay"):
+        return mode or ""
+    semaphore = "" if process["semaphore"] is None else f" {process['semaphore']}"
+    return f"{process['trigger']} ({mode}{semaphore})"
+
+
+def _priority(process: dict[str, Any]) -> str:
+    priority = process["priority"]
+    return "" if priority is None else f"RT {priority}" if priority else "normal"
+
+
+class Processes(View):
+    BINDINGS = Overview.BINDINGS
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._loads: defaultdict[int, Meter] = defaultdict(Meter)
+        self._about = Note(id="about")
+        self._charts = {name: Chart(name) for name in ("steps", "histogram", "intervals", "spread")}
+        self._drawn: object = None
+
+    def compose(self) -> ComposeResult:
+        yield self.table
+        yield self._about
+        yield Grid(*self._charts.values(), id="charts")
+
+    @property
+    def fps_name(self) -> str | None:
+        return self.table.key and self.table.key.removesuffix(_CONF)
+
+    def _process(self, key: str) -> dict[str, Any] | None:
+        loop = self.survey.loops.get(key.removesuffix(_CONF))
+        return loop.process("conf" if key.endswith(_CONF) else "run") if loop else None
+
+    def show_rows(self) -> None:
+        pids = {
+            name + ending: pid
+            for name, loop in self.survey.loops.items()
+            for role, ending in (("run", ""), ("conf", _CONF))
+            if (pid := loop.pid(role))
+        }
+        for ended in self._loads.keys() - set(pids.values()):
+            del self._loads[ended]
+        columns = (
+            Column("process", self.name_width(pids)),
+            Column("PID", 7, right=True),
+            Column("state", 10),
+            Column("Hz", 6, right=True),
+            Column("exec µs", 7, right=True, needs=100),
+            Column("jitter µs", 9, right=True, needs=120),
+            Column("missed", 6, right=True, needs=110),
+            Column("CPU %", 5, right=True),
+            Column("priority", 8),
+            Column("CPUs", 8, needs=90),
+            Column("waits by", 13, needs=135),
+            Column("trigger"),
+        )
+        keys = [key for key, pid in pids.items() if self.matching(key, str(pid))]
+        self.table.show(columns, keys, self.why_empty("No process has been started."))
+
+    def cells(self, key: str) -> Sequence[Line]:
+        if not (process := self._process(key)):
+            raise KeyError(key)
+        seconds, is_live = process["cpu_s"], process["state"] in LIVE_STATES
+        style = look.INK if is_live else look.DIM
+        load = None if seconds is None else self._loads[process["pid"]].rate(seconds)
+        return (
+            Span(key, f"bold {look.INK}"),
+            Span(str(process["pid"]), style),
+            look.state(process["state"]),
+            look.measured(process["rate_hz"] if is_live and process["role"] == "run" else None),
+            look.percentile(process["exec_us"], "p50", style),
+            look.percentile(process["jitter_us"], "p50", style),
+            look.count(process["missed"], look.AMBER),
+            look.UNKNOWN if load is None else Span(f"{100 * load:.1f}"),
+            Span(_priority(process), look.AMBER if process["priority"] else look.DIM),
+            Span(_cpu_list(process["cpus"] or [])),
+            Span(process["waiting"] or "", style),
+            Span(_trigger(process), style),
+        )
+
+    def show_details(self) -> None:
+        key = self.table.key or ""
+        process, loop = self._process(key) or {}, self.survey.loops.get(key)
+        counters = ("loopcnt", "missed", "withheld", "timeouts", "exec_overruns", "iter_overruns")
+        about = {name: process.get(name) or None for name in counters}
+        about |= {"CPUs": _cpu_list(process.get("cpus") or []), "waits by": process.get("waiting")}
+        message = wording.situation(process) if process else ""
+        self._about.say([[*look.facts(about), Span(message)]], Span(key, f"bold {look.INK}"))
+
+        subject = key, process.get("pid"), process.get("loopcnt"), self._charts["steps"].size
+        if subject == self._drawn:
+            return
+        self._drawn = subject
+        samples = loop.read(lambda fps: fps.processinfo.samples()) if loop else None
+        intervals, executions, latencies = (np.array(ns) / 1e3 for ns in samples or ([], [], []))
+        legend = [Span("latency ", COLOURS[0]), Span("execution ", COLOURS[1])]
+        self._charts["steps"].lines(
+            [*legend, Span("µs, by step", look.DIM)],
+            [latencies, executions],
+            history=True,
+            log=True,
+        )
+        # A loop that keeps its own time has no latency.
+        spreads = {"latency": latencies, "execution": executions, "interval": intervals}
+        first, second = ("latency", "execution") if len(latencies) else ("execution", "interval")
+        self._histogram("histogram", first, spreads[first])
+        if self._charts["intervals"].size.width:
+            title = [Span("interval ", COLOURS[0]), Span("µs, by step", look.DIM)]
+            self._charts["intervals"].lines(title, [intervals], history=True, log=True)
+            self._histogram("spread", second, spreads[second])
+
+    def _histogram(self, chart: str, name: str, values: Any) -> None:
+        self._charts[chart].histogram([Span(f"{name} ", look.CYAN), Span("µs", look.DIM)], values)
+        figures = np.percentile(values, (50, 99, 100), method="higher") if len(values) else ()
+        labelled = zip(("p50", "p99", "max"), map(wording.figure, figures), strict=False)
+        self._charts[chart].border_subtitle = "  ".join(map(" ".join, labelled))
