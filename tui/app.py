@@ -2,16 +2,18 @@
 
 import asyncio
 import importlib
+import io
 import resource
+import sys
 import time
 from collections import Counter
 from contextlib import suppress
 from typing import Any, ClassVar
 
-from textual.app import App, ComposeResult
+from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Container, Horizontal
-from textual.widgets import Footer, Input, Label, Tab, Tabs
+from textual.widgets import Footer, Label, Tab, Tabs
 
 from fpsframe.wording import printable
 
@@ -19,11 +21,13 @@ from . import keys, look
 from .control import Control
 from .jobs import in_thread
 from .look import Span
+from .ordering import OrderlyApp
 from .palette import Commands
 from .survey import Survey
 from .views.base import View
 from .views.overview import Overview
 from .widgets.dialogs import Help
+from .widgets.filter import FilterBar
 from .widgets.note import Note
 from .widgets.table import Table
 
@@ -32,7 +36,16 @@ _LONGEST_PERIOD = 1.0
 _NOTICE_SECONDS = {"information": 3, "warning": 4, "error": 8}
 
 
-class Panel(App[None]):
+class _Silence(io.TextIOBase):
+    """For what modules print. Textual's stand-in has no `encoding`, which libtmux asks for."""
+
+    encoding = "utf-8"
+
+    def write(self, text: str) -> int:
+        return len(text)
+
+
+class Panel(OrderlyApp):
     """With `tmux`, processes are started in their FPS's tmux session."""
 
     TITLE = "fpsframe"
@@ -59,18 +72,17 @@ class Panel(App[None]):
         self._tabs = Tabs(
             *(Tab(f"[dim]{n}[/] {view.title()}", id=view) for n, view in enumerate(keys.VIEWS, 1))
         )
-        self._filter = Input(compact=True, select_on_focus=False)
-        self._tabs.can_focus = self._filter.can_focus = False
+        self._tabs.can_focus = False
         self._tally, self._stage = Note(id="tally"), Container(self.view)
-        self._filter_bar = Horizontal(Label("/"), self._filter, id="filter")
-        self._filter_bar.display = False
+        self._filter_bar = FilterBar(self._set_filter, self._focus_table)
         yield Horizontal(Label("fps", id="brand"), self._tabs, self._tally, id="top")
         yield self._stage
         yield self._filter_bar
         yield Footer(compact=True, show_command_palette=False)
 
     def on_mount(self) -> None:
-        self.view.table.focus()
+        sys.stdout = sys.stderr = _Silence()  # Textual puts the real ones back at the end
+        self._focus_table()
         self.look()
         self.run_worker(self._keep_looking())
 
@@ -132,12 +144,9 @@ class Panel(App[None]):
         with self.prevent(Tabs.TabActivated):
             self._tabs.active = which
         self.view.filter = "" if name else self.view.filter
-        self._filter.value = self.view.filter
-        self._leave_filter()
+        self._filter_bar.hold(self.view.filter)
         self.look()
-        self.view.go_to(name or self._selected)
-        if which == "streams":
-            self.view.table.go_to(name)
+        self.view.go_to(name if which == "streams" else name or self._selected)
         self.look(now=False)
 
     async def on_tabs_tab_activated(self, event: Tabs.TabActivated) -> None:
@@ -147,26 +156,20 @@ class Panel(App[None]):
     # The filter
 
     def action_filter(self) -> None:
-        self._filter_bar.display = self._filter.can_focus = True
-        self.screen.set_focus(self._filter)
+        self._filter_bar.enter()
 
-    def _leave_filter(self) -> None:
-        self._filter_bar.display, self._filter.can_focus = bool(self._filter.value), False
+    def _focus_table(self) -> None:
         self.view.table.screen.set_focus(self.view.table)
 
-    def on_input_changed(self, event: Input.Changed) -> None:
-        if event.input is self._filter and self.view.filter != self._filter.value:
-            self.view.filter = self._filter.value
+    def _set_filter(self, words: str) -> None:
+        if self.view.filter != words:
+            self.view.filter = words
             self.look(now=False)
-
-    def on_input_submitted(self, event: Input.Submitted) -> None:
-        if event.input is self._filter:
-            self._leave_filter()
 
     async def action_back(self) -> None:
         if self._filter_bar.display:
-            self._filter.value = ""
-            self._leave_filter()
+            self._set_filter("")
+            self._filter_bar.hold("")
         else:
             await self.action_show("overview")
 

@@ -39,7 +39,7 @@ STATES = {
     "running": ("●", GREEN),
     "stopped": ("○", DIM),
 }
-_BARS = "▁▂▃▄▅▆▇█"
+_BARS = "▁▂▃▄▅▆▇"
 
 
 class Span(NamedTuple):

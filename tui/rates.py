@@ -1,7 +1,7 @@
 """How fast a counter moves, from occasional looks at it."""
 
-import time
 from collections import deque
+from time import monotonic
 from typing import NamedTuple
 
 _WINDOW_SECONDS = 2.0
@@ -23,7 +23,7 @@ class Meter:
 
     def rate(self, total: float, stamp: float = 0.0) -> float | None:
         """Per second; None until it can be told. `stamp` is when the counter says it last moved."""
-        look, changes = _Look(time.monotonic(), total, stamp), self._changes
+        look, changes = _Look(monotonic(), total, stamp), self._changes
         unwatched = look.at - self._looked_at > _FORGOTTEN_AFTER_SECONDS
         self._looked_at = look.at
         if changes and (unwatched or total < changes[-1].total):

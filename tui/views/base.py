@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, ClassVar, cast
 
+from textual.binding import Binding
 from textual.widget import Widget
 
 from .. import look
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from ..app import Panel
 
 NO_FPS = "There is no FPS yet. Press n to create one."
+OPEN_PARAMETERS = Binding("enter", "open", "Open", tooltip="Open the FPS's parameters")
 
 
 class View(Widget):
@@ -40,7 +42,7 @@ class View(Widget):
         return self.table.key
 
     def go_to(self, name: str | None) -> None:
-        """Put the cursor on an FPS."""
+        """Put the cursor on an FPS or, among the streams, on a stream."""
         self.table.go_to(name)
 
     def action_open(self) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 from textual.containers import Horizontal
 
 from .. import editing, look, status
@@ -12,15 +12,13 @@ from ..look import Line, Span
 from ..survey import RECENT_STEPS, Loop
 from ..widgets.note import Note
 from ..widgets.table import Column, widest
-from .base import NO_FPS, View
+from .base import NO_FPS, OPEN_PARAMETERS, View
 
 _TREND_WIDTH, _TREND_NEEDS = 16, 140
 
 
 class Overview(View):
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "open", "Open", tooltip="Open the FPS's parameters")
-    ]
+    BINDINGS: ClassVar[list[BindingType]] = [OPEN_PARAMETERS]
 
     def compose(self) -> ComposeResult:
         self._story, self._values = Note(id="story"), Note(id="values")

@@ -263,6 +263,7 @@ class Parameters(View):
 
     def action_neighbour(self, direction: int) -> None:
         self._others.action_move(direction)
+        self.go_to(self._others.key)
 
     def action_reveal(self) -> None:
         self._revealed = not self._revealed

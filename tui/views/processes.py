@@ -3,23 +3,25 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import groupby
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
 from textual.containers import Grid
 
 from fpsframe import wording
+from fpsframe.processinfo import timing
 from fpsframe.processinfo.view import LIVE_STATES
 
 from .. import look
 from ..look import Line, Span
 from ..rates import Meter
-from ..widgets.chart import COLOURS, Chart
+from ..survey import Loop
+from ..widgets.chart import Chart
 from ..widgets.note import Note
 from ..widgets.table import Column
-from .base import View
-from .overview import Overview
+from .base import OPEN_PARAMETERS, View
 
 _CONF = ".conf"  # ends the key of a CONF process; an FPS's name has no dot
 
@@ -45,19 +47,23 @@ def _priority(process: dict[str, Any]) -> str:
 
 
 class Processes(View):
-    BINDINGS = Overview.BINDINGS
+    BINDINGS: ClassVar[list[BindingType]] = [
+        OPEN_PARAMETERS,
+        Binding("v", "rotate", "Plot", tooltip="Plot the next of latency, execution and interval"),
+    ]
 
     def __init__(self) -> None:
         super().__init__()
         self._loads: defaultdict[int, Meter] = defaultdict(Meter)
         self._about = Note(id="about")
-        self._charts = {name: Chart(name) for name in ("steps", "histogram", "intervals", "spread")}
+        self._charts = [(Chart(row), Chart(row)) for row in ("first", "second")]
+        self._rotation = 0
         self._drawn: object = None
 
     def compose(self) -> ComposeResult:
         yield self.table
         yield self._about
-        yield Grid(*self._charts.values(), id="charts")
+        yield Grid(*(chart for pair in self._charts for chart in pair), id="charts")
 
     @property
     def fps_name(self) -> str | None:
@@ -123,30 +129,29 @@ class Processes(View):
         message = wording.situation(process) if process else ""
         self._about.say([[*look.facts(about), Span(message)]], Span(key, f"bold {look.INK}"))
 
-        subject = key, process.get("pid"), process.get("loopcnt"), self._charts["steps"].size
-        if subject == self._drawn:
-            return
-        self._drawn = subject
-        samples = loop.read(lambda fps: fps.processinfo.samples()) if loop else None
-        intervals, executions, latencies = (np.array(ns) / 1e3 for ns in samples or ([], [], []))
-        legend = [Span("latency ", COLOURS[0]), Span("execution ", COLOURS[1])]
-        self._charts["steps"].lines(
-            [*legend, Span("µs, by step", look.DIM)],
-            [latencies, executions],
-            history=True,
-            log=True,
-        )
-        # A loop that keeps its own time has no latency.
-        spreads = {"latency": latencies, "execution": executions, "interval": intervals}
-        first, second = ("latency", "execution") if len(latencies) else ("execution", "interval")
-        self._histogram("histogram", first, spreads[first])
-        if self._charts["intervals"].size.width:
-            title = [Span("interval ", COLOURS[0]), Span("µs, by step", look.DIM)]
-            self._charts["intervals"].lines(title, [intervals], history=True, log=True)
-            self._histogram("spread", second, spreads[second])
+        sizes = [steps.size for steps, _ in self._charts]
+        subject = key, process.get("pid"), process.get("loopcnt"), self._rotation, sizes
+        if subject != self._drawn:
+            self._drawn = subject
+            self._plot(loop)
 
-    def _histogram(self, chart: str, name: str, values: Any) -> None:
-        self._charts[chart].histogram([Span(f"{name} ", look.CYAN), Span("µs", look.DIM)], values)
-        figures = np.percentile(values, (50, 99, 100), method="higher") if len(values) else ()
-        labelled = zip(("p50", "p99", "max"), map(wording.figure, figures), strict=False)
-        self._charts[chart].border_subtitle = "  ".join(map(" ".join, labelled))
+    def _plot(self, loop: Loop | None) -> None:
+        samples = loop.read(lambda fps: fps.processinfo.samples()) if loop else None
+        intervals, executions, latencies = samples or ([], [], [])
+        measures = [("latency", latencies), ("execution", executions), ("interval", intervals)]
+        if executions and not latencies:  # a loop that keeps its own time has none
+            del measures[0]
+        for row, (steps, histogram) in enumerate(self._charts):
+            if not steps.size.width:
+                continue
+            name, nanoseconds = measures[(self._rotation + row) % len(measures)]
+            values, title = np.array(nanoseconds) / 1e3, Span(name, look.BLUE)
+            steps.lines([title, Span(" µs, by step", look.DIM)], [values], history=True, log=True)
+            histogram.histogram([title, Span(" µs, histogram", look.DIM)], values)
+            figures = timing.spread(nanoseconds)
+            labelled = figures._asdict().items() if figures else ()
+            histogram.border_subtitle = "  ".join(f"{k} {wording.figure(v)}" for k, v in labelled)
+
+    def action_rotate(self) -> None:
+        self._rotation += 1
+        self.show_details()

@@ -63,6 +63,7 @@ class Streams(View):
     def go_to(self, name: str | None) -> None:
         self._listed = 0.0, ""
         self.show_rows()
+        self.table.go_to(name)
 
     def show_rows(self) -> None:
         if time.monotonic() - self._listed[0] < _ROWS_SECONDS and self._listed[1] == self.filter:

@@ -45,8 +45,8 @@ def envelope(values: NDArray[Any], columns: int) -> tuple[NDArray[Any], NDArray[
 
 
 class Chart(PlotWidget, can_focus=False):
-    def __init__(self, id: str | None = None) -> None:
-        super().__init__(id=id, allow_pan_and_zoom=False)
+    def __init__(self, classes: str = "") -> None:
+        super().__init__(classes=classes, allow_pan_and_zoom=False)
 
     def on_mount(self) -> None:
         self.margin_top, self.margin_bottom, self.margin_left = 0, 1, 8

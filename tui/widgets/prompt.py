@@ -1,8 +1,10 @@
 """Asking for one value: typed with completion, or picked from a list."""
 
+import asyncio
 import glob
 import os
 from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import suppress
 from itertools import islice
 from typing import ClassVar, NamedTuple
 
@@ -23,6 +25,7 @@ from ..look import Span
 Offers = Callable[[str], Mapping[str, str]]  # from what is typed to values, each with a remark
 _MOST_OFFERS = 200
 _LEAST_WIDTH = 44
+_QUICK_SECONDS = 0.3
 
 
 class Question(NamedTuple):
@@ -83,7 +86,9 @@ class Prompt(ModalScreen[None]):
 
     async def on_mount(self) -> None:
         self._say(self._question.hint)
-        if not self._question.typed:
+        if self._question.typed:
+            self.run_worker(self._offer_for_input())
+        else:
             await self._offer("")
             if self._question.initial in self._offered:
                 self._list.highlighted = self._offered.index(self._question.initial)
@@ -135,10 +140,10 @@ class Prompt(ModalScreen[None]):
             self._input.value = self._picked or self._offered[0]
             self._input.cursor_position = len(self._input.value)
 
-    def on_option_list_option_selected(self) -> None:
-        self.action_answer()
+    async def on_option_list_option_selected(self) -> None:
+        await self.action_answer()
 
-    def action_answer(self) -> None:
+    async def action_answer(self) -> None:
         if not self._busy:
             self._busy = True
             self._say("Working… Esc leaves it to finish", look.CYAN)
@@ -146,9 +151,12 @@ class Prompt(ModalScreen[None]):
             # What was shown escaped, and not touched, must not be stored escaped.
             typed = self._question.initial if typed == printable(self._question.initial) else typed
             # The app's worker, since it may outlive the prompt.
-            self.app.run_worker(self._answer(self._picked or typed))
+            self.app.run_worker(self._answer(self._picked or typed, done := asyncio.Event()))
+            # Keys typed ahead are meant for what comes after a quick answer.
+            with suppress(TimeoutError):
+                await asyncio.wait_for(done.wait(), _QUICK_SECONDS)
 
-    async def _answer(self, value: str) -> None:
+    async def _answer(self, value: str, done: asyncio.Event) -> None:
         try:
             await self._question.answer(value)
         except FpsError as error:
@@ -159,6 +167,7 @@ class Prompt(ModalScreen[None]):
                 self.app.notify(str(error), severity="error")
         else:
             if self.app.screen is self:
-                await self.dismiss()
+                self.dismiss()
                 if self._question.then:
                     self._question.then(value)
+        done.set()
