@@ -32,7 +32,7 @@ from .widgets.note import Note
 from .widgets.table import Table
 
 _CPU_SHARE = 0.07  # of a core: a view that would take more is drawn less often
-_LONGEST_PERIOD = 1.0
+_TICK_SECONDS = 0.05
 _NOTICE_SECONDS = {"information": 3, "warning": 4, "error": 8}
 
 
@@ -87,15 +87,14 @@ class Panel(OrderlyApp):
         self.run_worker(self._keep_looking())
 
     async def _keep_looking(self) -> None:
-        spent = 0.0
         while True:
-            before = time.process_time()
-            await asyncio.sleep(min(max(self.view.PERIOD, spent / _CPU_SHARE), _LONGEST_PERIOD))
-            # A look is painted during the sleep after it.
-            spent = (spent + time.process_time() - before) / 2
-            before = time.process_time()
+            began, spent = time.monotonic(), time.process_time()
             self.look(now=False)
-            spent += (time.process_time() - before) / 2
+            # The look is painted meanwhile, so its whole cost is known before the next.
+            while (waited := time.monotonic() - began) < self.view.LONGEST_PERIOD:
+                if waited >= max(self.view.PERIOD, (time.process_time() - spent) / _CPU_SHARE):
+                    break
+                await asyncio.sleep(_TICK_SECONDS)
 
     def look(self, *, now: bool = True) -> None:
         """Bring the screen up to date."""

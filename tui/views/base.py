@@ -19,6 +19,7 @@ OPEN_PARAMETERS = Binding("enter", "open", "Open", tooltip="Open the FPS's param
 
 class View(Widget):
     PERIOD: ClassVar[float] = 0.5  # seconds between two looks, while that is cheap
+    LONGEST_PERIOD: ClassVar[float] = 1.5
 
     def __init__(self) -> None:
         super().__init__()

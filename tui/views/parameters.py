@@ -45,7 +45,7 @@ def _label(row: str) -> str:
 
 
 class Parameters(View):
-    PERIOD = 0.1
+    PERIOD = LONGEST_PERIOD = 0.1
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "open", "Edit", tooltip="Edit the value, or fold the group"),
         Binding(

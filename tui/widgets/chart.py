@@ -1,10 +1,13 @@
 """Lines and histograms, on textual-plot."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from textual.app import RenderResult
+from textual_hires_canvas import Canvas
 from textual_plot import HiResMode, NumericAxisFormatter, PlotWidget
 
 from .. import look
@@ -51,6 +54,13 @@ class Chart(PlotWidget, can_focus=False):
     def on_mount(self) -> None:
         self.margin_top, self.margin_bottom, self.margin_left = 0, 1, 8
 
+    def render(self) -> RenderResult:
+        # Or the canvas would ask for a repaint after every point.
+        with ExitStack() as batches:
+            for canvas in self.query(Canvas):
+                batches.enter_context(canvas.batch_refresh())
+            return super().render()
+
     @property
     def _columns(self) -> int:
         return self.size.width - self.margin_left - 2
@@ -96,9 +106,12 @@ class Chart(PlotWidget, can_focus=False):
         span = float(logs.min()) - _LOG_MARGIN, float(logs.max()) + _LOG_MARGIN
         counts, edges = np.histogram(logs, self._columns, span)
         centres = (edges[:-1] + edges[1:]) / 2
-        for centre, count in zip(centres[counts > 0], counts[counts > 0], strict=True):
-            self.plot([centre, centre], [0, count], look.CYAN, HiResMode.HALFBLOCK)
-        self._limit(span, (0, float(counts.max()) * 1.05))
+        # As points, in one go: the widget's own bars each cost a pass over the whole canvas.
+        top = float(counts.max()) * 1.05
+        levels = np.linspace(0, top, 2 * self.size.height)
+        bins, heights = np.nonzero(counts[:, None] > levels)
+        self.scatter(centres[bins], levels[heights], "", look.CYAN, HiResMode.HALFBLOCK)
+        self._limit(span, (0, top))
 
     def _limit(self, x: tuple[float, float], y: tuple[float, float], ticks: bool = True) -> None:
         self.set_xlimits(*x)
