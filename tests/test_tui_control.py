@@ -78,6 +78,9 @@ async def test_a_stall_a_crash_and_a_refusal_show_their_reasons(scale, cam):
         cam.remove()
         await operator.press("R")
         await operator.sees("^│ cannot start: sname_in: no stream 'cam'")
+        Stream.create("cam", (4, 6))
+        await operator.press("u")
+        await operator.sees_no("cannot start")
 
 
 @driven

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from fpsframe.tui import flow, frames, rates
 from fpsframe.tui.flow import Wiring
+from fpsframe.tui.look import Span
 from fpsframe.tui.widgets.chart import envelope
 from fpsframe.tui.widgets.heatmap import resampled
 from support import EXAMPLES, sharing_files
@@ -96,12 +97,16 @@ async def test_the_heat_map_follows_the_frames_and_touches_nothing(folder):
 
 
 @driven
-async def test_a_cube_is_shown_slice_by_slice():
-    Stream.create("cube", data=np.arange(3.0)[:, None, None] * np.ones((3, 5, 5)))
+async def test_a_cube_is_shown_slice_by_slice_and_with_all_its_keywords():
+    cube, keywords = np.arange(3.0)[:, None, None] * np.ones((3, 5, 5)), {"A": 1, "B": 2, "C": 3}
+    Stream.create("cube", data=cube, keywords=keywords | {"D": 4, "E": 5, "LAST": 6})
     async with panel(SMALL) as operator:
         await operator.press("4")
         await operator.sees("cube, slice 0")
-        await operator.press("[")
+        await operator.sees("i shows the rest")
+        await operator.press("i")
+        await operator.sees("LAST 6")
+        await operator.press("escape", "[")
         await operator.sees("cube, slice 2[^$]*min 2 ")
         await operator.press("enter")
         await operator.sees_no("dtype")
@@ -204,3 +209,13 @@ def test_a_rate_is_unknown_then_true_then_zero(hertz, monkeypatch):
         told.append(meter.rate(frames_so_far, frames_so_far / hertz))
     assert (told[0], told[-1]) == (None, 0)
     assert told[20:60] == pytest.approx([hertz] * 40)
+
+
+@driven
+async def test_a_histogram_shows_a_single_late_step():
+    async with panel(SMALL) as operator:
+        await operator.press("3")
+        await operator.sees("histogram")
+        chart = operator.app.view.query("Chart")[1]
+        chart.histogram(Span("late"), np.array([10.0] * 4000 + [1000.0]))
+        await operator.sees("[▄█] {8,}[▄█]")

@@ -26,10 +26,9 @@ from .palette import Commands
 from .survey import Survey
 from .views.base import View
 from .views.overview import Overview
-from .widgets.dialogs import Help
+from .widgets.dialogs import Sheet
 from .widgets.filter import FilterBar
 from .widgets.note import Note
-from .widgets.table import Table
 
 _CPU_SHARE = 0.07  # of a core: a view that would take more is drawn less often
 _TICK_SECONDS = 0.05
@@ -196,13 +195,10 @@ class Panel(OrderlyApp):
         self._show_tally()
 
     def action_help(self) -> None:
-        sections: dict[str, Any] = {
-            "In this view": self.view.BINDINGS,
-            "On the FPS under the cursor": keys.CONTROL,
-            "Everywhere": keys.GENERAL,
-            "In tables, where the mouse works too": Table.BINDINGS,
-        }
-        self.push_screen(Help(sections))
+        self.push_screen(Sheet(Span("Keys"), keys.manual(self.view.BINDINGS, self.get_key_display)))
+
+    def action_details(self) -> None:
+        self.push_screen(Sheet(self.view.about.heading, self.view.about.lines))
 
 
 def run(*, tmux: bool = False) -> int:

@@ -1,6 +1,12 @@
 """The keys that work in every view. They are milk's, where milk has one."""
 
-from textual.binding import Binding
+from collections.abc import Callable, Sequence
+
+from textual.binding import Binding, BindingType
+
+from . import look
+from .look import Line, Span
+from .widgets.table import Table
 
 VIEWS = ("overview", "parameters", "processes", "streams", "pipeline")
 
@@ -34,8 +40,28 @@ GENERAL = [
     Binding("n", "create", "New", tooltip="Create an FPS from a module"),
     Binding("T", "toggle_tmux", "Start processes in tmux from now on, or no longer", show=False),
     Binding("slash", "filter", "Filter", tooltip="Filter the rows"),
+    Binding("i", "details", "Show the box of details in full", show=False),
     Binding("escape", "back", "Clear the filter, or go back to the overview", show=False),
     Binding("ctrl+p,colon", "command_palette", "Find a command, FPS or stream", show=False),
     Binding("h,question_mark,f1", "help", "Help", tooltip="Show the keys"),
-    Binding("x,q", "quit", "Quit", tooltip="Quit, and leave every loop running"),
+    Binding("x,q,ctrl+c", "quit", "Quit", tooltip="Quit, and leave every loop running"),
 ]
+
+
+def manual(own: Sequence[BindingType], display: Callable[[Binding], str]) -> list[Line]:
+    """Every key with what it does, starting with a view's `own`."""
+    sections: dict[str, Sequence[BindingType]] = {
+        "In this view": own,
+        "On the FPS under the cursor": CONTROL,
+        "Everywhere": GENERAL,
+        "In tables, where the mouse works too": Table.BINDINGS,
+    }
+    lines: list[Line] = []
+    for heading, bindings in sections.items():
+        lines += [Span(), Span(heading, f"bold {look.BLUE}")]
+        for binding in bindings:
+            if isinstance(binding, Binding):
+                keys = " ".join(display(binding.with_key(key)) for key in binding.key.split(","))
+                what = binding.tooltip or binding.description
+                lines.append([Span(f"  {keys:<12}", f"bold {look.AMBER}"), Span(what)])
+    return lines[1:]

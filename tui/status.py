@@ -12,7 +12,7 @@ def remarks(loop: Loop, control: Control) -> list[Span]:
     said = [Span(f"{what}…", look.CYAN) for what in control.jobs.doing(loop.name)]
     if loop.trouble:
         said.append(Span(loop.trouble, look.RED))
-    process, snapshot = loop.process(), loop.snapshot
+    process, conf, snapshot = loop.process(), loop.process("conf"), loop.snapshot
     problems = [str(problem) for problem in snapshot.problems] if snapshot else []
     last = situation(process) if process else ""
     refusal = control.refusal(loop)
@@ -26,6 +26,8 @@ def remarks(loop: Loop, control: Control) -> list[Span]:
     if loop.state == "failed":
         said.append(Span(last, look.RED))
     said += [Span(why if loop.is_live else f"cannot start: {why}", look.AMBER) for why in problems]
+    if problems and not (conf and conf["state"] == "running"):
+        said.append(Span("as of the last check; u checks again", look.DIM))
     if last and loop.state != "failed":
         said.append(Span(last, look.INK if loop.is_live else look.DIM))
     return said

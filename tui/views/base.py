@@ -1,4 +1,4 @@
-"""What the views have in common: a table, a filter, and the FPS that keys act on."""
+"""What all views have: a table, a box of details, a filter, and the FPS that keys act on."""
 
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, ClassVar, cast
@@ -8,6 +8,7 @@ from textual.widget import Widget
 
 from .. import look
 from ..look import Line, Span
+from ..widgets.note import Details
 from ..widgets.table import Table, widest
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ class View(Widget):
         super().__init__()
         self.panel = cast("Panel", self.app)
         self.survey = self.panel.survey
-        self.table = Table(self._row)
+        self.table, self.about = Table(self._row), Details()
         self.filter = ""
 
     def cells(self, key: str) -> Sequence[Line]:

@@ -21,10 +21,10 @@ class Overview(View):
     BINDINGS: ClassVar[list[BindingType]] = [OPEN_PARAMETERS]
 
     def compose(self) -> ComposeResult:
-        self._story, self._values = Note(id="story"), Note(id="values")
+        self._values = Note(id="values")
         yield self.table
-        with Horizontal(classes="details"):
-            yield self._story
+        with Horizontal(id="boxes"):
+            yield self.about
             yield self._values
 
     def show_rows(self) -> None:
@@ -76,7 +76,7 @@ class Overview(View):
     def show_details(self) -> None:
         loop = self.survey.loops.get(self.table.key or "")
         if not loop:
-            self._story.say([], Span())
+            self.about.say([], Span())
             self._values.say([], Span())
             return
         said = status.remarks(loop, self.panel.control)
@@ -90,7 +90,7 @@ class Overview(View):
                 look.facts(streams),
                 look.facts(running | {"module": status.module_name(loop)}),
             ]
-        self._story.say(lines, status.heading(loop))
+        self.about.say(lines, status.heading(loop))
         if self._values.size.width:
             self._values.say(_live_values(loop), Span("Live parameters and outputs", look.DIM))
 

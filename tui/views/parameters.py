@@ -74,7 +74,7 @@ class Parameters(View):
         self._revealed = False
         self._others = Table(self._other)
         self._others.can_focus = False
-        self._heading, self._about = Note(id="heading"), Note(classes="details")
+        self._heading = Note(id="heading")
 
     def compose(self) -> ComposeResult:
         self._others.add_class("side")
@@ -82,7 +82,7 @@ class Parameters(View):
         with Vertical():
             yield self._heading
             yield self.table
-            yield self._about
+            yield self.about
 
     @property
     def fps_name(self) -> str | None:
@@ -199,7 +199,7 @@ class Parameters(View):
             lines += [Span(param.description), look.facts(about)]
             if len(str(self._values[key])) > self._value_width:
                 lines.append(look.facts({"value": self._values[key]}))
-        self._about.say(lines, Span(key.rstrip("."), f"bold {look.INK}"))
+        self.about.say(lines, Span(key.rstrip("."), f"bold {look.INK}"))
 
     def _editable(self) -> tuple[str, str, Param] | None:
         """The FPS, key and declaration under the cursor, unless it is locked."""

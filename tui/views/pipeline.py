@@ -13,7 +13,6 @@ from .. import flow, look, status
 from ..flow import Node, Wiring
 from ..look import Line, Span
 from ..survey import Loop
-from ..widgets.note import Note
 from ..widgets.table import Column, widest
 from .base import NO_FPS, View
 
@@ -35,11 +34,10 @@ class Pipeline(View):
         super().__init__()
         self._flow: dict[str, Node] = {}
         self._longest = 0.0
-        self._about = Note(classes="details")
 
     def compose(self) -> ComposeResult:
         yield self.table
-        yield self._about
+        yield self.about
 
     @property
     def _node(self) -> Node | None:
@@ -160,4 +158,4 @@ class Pipeline(View):
             lines.append(look.facts({"sum of medians": sum_}))
         if loop := self.survey.loops.get(self.fps_name or ""):
             lines.append(status.on_one_line(status.remarks(loop, self.panel.control)))
-        self._about.say([*filter(None, lines), _LEGEND], Span(node.name if node else "", "bold"))
+        self.about.say([*filter(None, lines), _LEGEND], Span(node.name if node else "", "bold"))

@@ -19,7 +19,6 @@ from ..look import Line, Span
 from ..rates import Meter
 from ..survey import Loop
 from ..widgets.chart import Chart
-from ..widgets.note import Note
 from ..widgets.table import Column
 from .base import OPEN_PARAMETERS, View
 
@@ -55,14 +54,13 @@ class Processes(View):
     def __init__(self) -> None:
         super().__init__()
         self._loads: defaultdict[int, Meter] = defaultdict(Meter)
-        self._about = Note(id="about")
         self._charts = [(Chart(row), Chart(row)) for row in ("first", "second")]
         self._rotation = 0
         self._drawn: object = None
 
     def compose(self) -> ComposeResult:
         yield self.table
-        yield self._about
+        yield self.about
         yield Grid(*(chart for pair in self._charts for chart in pair), id="charts")
 
     @property
@@ -127,7 +125,7 @@ class Processes(View):
         about = {name: process.get(name) or None for name in counters}
         about |= {"CPUs": _cpu_list(process.get("cpus") or []), "waits by": process.get("waiting")}
         message = wording.situation(process) if process else ""
-        self._about.say([[*look.facts(about), Span(message)]], Span(key, f"bold {look.INK}"))
+        self.about.say([[*look.facts(about), Span(message)]], Span(key, f"bold {look.INK}"))
 
         sizes = [steps.size for steps, _ in self._charts]
         subject = key, process.get("pid"), process.get("loopcnt"), self._rotation, sizes

@@ -22,6 +22,7 @@ from ..widgets.table import Column, widest
 from .base import View
 
 _ROWS_SECONDS = 0.45  # the table is read less often than the picture
+_RETAKE_SECONDS = 2
 _HISTORY = 240
 
 
@@ -38,7 +39,7 @@ class Streams(View):
 
     def __init__(self) -> None:
         super().__init__()
-        self._about, self._picture = Note(id="about"), Container(id="picture")
+        self._picture = Container(id="picture")
         self._heat_map, self._chart, self._excuse = HeatMap(), Chart(), Note()
         self._plane: int | None = None
         self._subject: str | None = None
@@ -52,7 +53,7 @@ class Streams(View):
         self._heat_map.display = self._chart.display = False
         with Vertical(id="facts"):
             yield self.table
-            yield self._about
+            yield self.about
         with self._picture:
             yield from (self._heat_map, self._chart, self._excuse)
 
@@ -123,20 +124,23 @@ class Streams(View):
             self._history.clear()
             self._show_instead("")
         if not feed:
-            self._about.say([], Span())
+            self.about.say([], Span())
             return
         feed.look()
-        self._about.say(self._facts(feed), Span(feed.name, f"bold {look.INK}"))
+        self.about.say(self._facts(feed), Span(feed.name, f"bold {look.INK}"))
         if not feed.info:
             self._asked = None
             self._show_instead(feed.trouble)
-        elif not self._taking and self._asked != (wanted := (feed.info, self._plane, self._room)):
+        elif not self._taking and self._asked != (
+            wanted := (feed.info, self._plane, self._circumstances)
+        ):
             self._asked, self._taking = wanted, True
             self.run_worker(self._take(feed))
 
     @property
-    def _room(self) -> object:
-        return self._heat_map.size, self._chart.size
+    def _circumstances(self) -> object:
+        """Some writers never count their frames, so the time is part of it too."""
+        return self._heat_map.size, self._chart.size, time.monotonic() // _RETAKE_SECONDS
 
     def _facts(self, feed: Feed) -> list[Line]:
         if not (info := feed.info):
@@ -172,7 +176,7 @@ class Streams(View):
         else:
             if name == self._subject:
                 self._draw(frame)
-                self._about.say(self._facts(feed))
+                self.about.say(self._facts(feed))
         finally:
             self._taking = False
 

@@ -108,9 +108,9 @@ class Chart(PlotWidget, can_focus=False):
         centres = (edges[:-1] + edges[1:]) / 2
         # As points, in one go: the widget's own bars each cost a pass over the whole canvas.
         top = float(counts.max()) * 1.05
-        levels = np.linspace(0, top, 2 * self.size.height)
+        levels, step = np.linspace(0, top, 2 * self.size.height, endpoint=False, retstep=True)
         bins, heights = np.nonzero(counts[:, None] > levels)
-        self.scatter(centres[bins], levels[heights], "", look.CYAN, HiResMode.HALFBLOCK)
+        self.scatter(centres[bins], levels[heights] + step / 2, "", look.CYAN, HiResMode.HALFBLOCK)
         self._limit(span, (0, top))
 
     def _limit(self, x: tuple[float, float], y: tuple[float, float], ticks: bool = True) -> None:

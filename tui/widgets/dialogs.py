@@ -1,6 +1,6 @@
-"""Screens that lie over the views: a confirmation, the log and the help."""
+"""Screens that lie over the views: a confirmation, the log, and a sheet of text."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Sequence
 from typing import ClassVar
 
 from textual.app import ComposeResult
@@ -74,26 +74,19 @@ class LogScreen(ModalScreen[None]):
             self._log.write_lines((printable(line.expandtabs()) for line in lines), scroll_end=True)
 
 
-class Help(ModalScreen[None]):
+class Sheet(ModalScreen[None]):
+    """Text that may be longer than the screen."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("escape,h,question_mark,f1,q,x", "dismiss", "Close")
+        Binding("escape,h,i,question_mark,f1,q,x", "dismiss", "Close")
     ]
 
-    def __init__(self, sections: Mapping[str, Iterable[BindingType]]) -> None:
+    def __init__(self, heading: Line, lines: Sequence[Line]) -> None:
         super().__init__()
-        self._sections = sections
+        self._heading, self._lines = heading, lines
 
     def compose(self) -> ComposeResult:
-        lines: list[Line] = []
-        for heading, bindings in self._sections.items():
-            lines.append(Span(heading, f"bold {look.BLUE}"))
-            for binding in bindings:
-                if isinstance(binding, Binding):
-                    keys = (binding.with_key(key) for key in binding.key.split(","))
-                    shown = " ".join(map(self.app.get_key_display, keys))
-                    what = binding.tooltip or binding.description
-                    lines.append([Span(f"  {shown:<12}", f"bold {look.AMBER}"), Span(what)])
-            lines.append(Span())
         with VerticalScroll(classes="sheet") as sheet:
-            sheet.border_title, sheet.border_subtitle = "Keys", "↑↓ scroll, Esc closes"
-            yield Static(look.text(lines[:-1]))
+            sheet.border_title = look.text([self._heading])
+            sheet.border_subtitle = "↑↓ scroll, Esc closes"
+            yield Static(look.text(self._lines))
