@@ -30,7 +30,11 @@ def brightest_cell(operator):
         if style and style.color and style.bgcolor and not re.search(r"\d", strip.text)
     ]
     _, x, y = max(cells, default=(0, 0, 0))
-    return (x / strips[0].cell_length, y / len(strips)) if cells else None
+    return (
+        (x / strips[0].cell_length, y / len(strips))
+        if len({cell[0] for cell in cells}) > 1
+        else None
+    )
 
 
 @driven
@@ -86,11 +90,14 @@ async def test_the_heat_map_follows_the_frames_and_touches_nothing(folder):
         assert y < 0.2
         assert sharing_files(folder) == before
         spot.write(image.T)
-        await operator.until(lambda: brightest_cell(operator)[0] < 0.2)
-        assert brightest_cell(operator)[1] > 0.7
+        await operator.until(lambda: brightest_cell(operator) not in (None, (x, y)))
+        x, y = brightest_cell(operator)
+        assert x < 0.2
+        assert y > 0.7
 
         Stream.create("spot", data=np.array([1, np.nan, 3, -7], np.float32))
-        await operator.sees(f"(?=[^$]*1 values are not finite)[^$]*{BRAILLE}")
+        await operator.sees("1 values are not finite")
+        await operator.sees(BRAILLE)
         await operator.press("ctrl+e", "y")
         await operator.sees("There is no stream yet")
         assert fpsframe.stream_names() == []

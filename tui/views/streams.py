@@ -191,10 +191,17 @@ class Streams(View):
         self._use(self._excuse, "")
         self._excuse.say([Span(reason, look.AMBER)])
 
+    def _draw_again(self) -> None:
+        if self._frame:
+            self._draw(self._frame)
+
     def _draw(self, frame: frames.Frame) -> None:
         is_new = not self._frame or self._frame.cnt0 != frame.cnt0
         self._frame = frame
         title = ", ".join(filter(None, (self._subject, frame.remark)))
+        widget = self._heat_map if frame.kind == "image" else self._chart
+        if not widget.display:  # it has no size to draw to until it is laid out
+            self.call_after_refresh(self._draw_again)
         if frame.kind == "image":
             self._use(self._heat_map, title)
             low, high = (frame.statistics.get(end, 0.0) for end in ("min", "max"))
