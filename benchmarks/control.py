@@ -9,10 +9,11 @@ from itertools import count
 from pathlib import Path
 
 import numpy as np
-from harness import cpu_seconds, private_folder, report, resident_mib, running
+from harness import private_folder, report, resident_mib, running
 from mvm_loop import STREAMS, prepare
 
 from fpsframe import Stream
+from fpsframe.processinfo.system import cpu_seconds
 
 FPS_COMMAND = Path(sys.executable).with_name("fps")
 IDLE_SECONDS = 5

@@ -1,6 +1,6 @@
 """The control panel on a real terminal: its load, how soon it shows things, and a loop beside it.
 
-The terminal is a pane of a private tmux server. The 150 rows are 150 RUN processes, in 30 chains.
+The terminal is a pane of a private tmux server. The 150 rows are RUN processes, five in a row.
 """
 
 import multiprocessing
@@ -20,7 +20,7 @@ from fpsframe.tui.survey import RECENT_STEPS
 from harness import HERE, check, drive, percentiles, private_folder, report, resident_mib, running
 
 from fpsframe import FPS, Stream
-from fpsframe.processinfo.system import cpu_seconds  # it counts threads that have ended too
+from fpsframe.processinfo.system import cpu_seconds
 from fpsframe.streams.waiting import SLEEP
 
 FPS_COMMAND = Path(sys.executable).with_name("fps")

@@ -72,7 +72,10 @@ _HOMES = {
     ".streams.writing": ["begin_update", "end_update"],
 }
 __getattr__ = lazy_names(__name__, _HOMES)
+if not TYPE_CHECKING:
+    __all__ = ["param"]
+    __all__ += [name for names in _HOMES.values() for name in names]
 
 
 def __dir__() -> list[str]:
-    return sorted(["param", *(name for names in _HOMES.values() for name in names)])
+    return sorted(globals()["__all__"])

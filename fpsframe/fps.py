@@ -13,6 +13,7 @@ from .parameters.schema import Message
 from .parameters.snapshot import Snapshot
 from .parameters.values import unknown_key
 from .plugins.instance import Instance
+from .plugins.registry import find_module
 from .processinfo.view import ProcessInfo
 
 PathLike = str | os.PathLike[str]
@@ -198,7 +199,8 @@ class FPS:
         contents = None if saved.is_milks(file) else saved.read(file)
         if not contents or not contents.module:
             raise NotFound(f"there is no FPS {name!r}, and {file} names no module: create it first")
-        return cls.create(name, contents.module, contents.values)
+        params = find_module(contents.module).params
+        return cls.create(name, contents.module, contents.values_for(params))
 
     def remove(self, *, force: bool = False) -> None:
         """Remove the block, its records, log and lock, but no stream. `force` stops it first."""

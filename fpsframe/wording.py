@@ -30,8 +30,10 @@ def shape(lengths: Sequence[int]) -> str:
 def situation(process: Mapping[str, Any]) -> str:
     """What there is to say about a process beside its state, from `ProcessInfo.as_dict()`."""
     idle = process["idle_s"] or 0
+    # Only a timeout tells a silent input from a long least period.
     parts = {
-        f"no input for {figure(idle)} s": idle > IDLE_SECONDS,
+        f"no {'input' if process['timeouts'] else 'step'} for {figure(idle)} s": idle
+        > IDLE_SECONDS,
         "skipping the computation": process["skipping"],
         "will step on the next frame": process["step_pending"],
         f"{process['withheld']} withheld": process["withheld"],

@@ -11,9 +11,7 @@ import click
 import numpy as np
 from numpy.typing import NDArray
 
-from fpsframe import FPS, FpsError, Stream
-
-from . import output
+from fpsframe import FPS, FpsError, Stream, wording
 
 _RATE_HZ = 1000
 _SIDE, _ORDERS, _DISTINCT_FRAMES = 64, 14, 64
@@ -86,6 +84,6 @@ def _status(loop: FPS) -> str:
     row = loop.processinfo.as_dict()
     return (
         f"{row['state']} on {loop['status.path']}: {row['loopcnt']} frames, "
-        f"{row['missed']} missed, {output.figure(row['rate_hz'])} Hz, "
-        f"latency {output.spread(row['latency_us'])} µs (p50/p99/max)"
+        f"{row['missed']} missed, {wording.figure(row['rate_hz'])} Hz, "
+        f"latency {wording.spread(row['latency_us'])} µs (p50/p99/max)"
     )

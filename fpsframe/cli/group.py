@@ -8,6 +8,7 @@ import click
 
 import fpsframe
 from fpsframe.errors import BadInput, FpsError, did_you_mean, explain
+from fpsframe.wording import printable
 
 Completer = Callable[[click.Context, click.Parameter, str], list[Any]]
 
@@ -33,11 +34,6 @@ class Group(click.Group):
 @click.version_option(package_name="fpsframe")
 def main() -> None:
     """Create, steer and watch real-time loops and their streams."""
-
-
-def printable(text: str, keep: str = "") -> str:
-    """Text from shared memory may hold anything, and must not steer the terminal."""
-    return "".join(c if c.isprintable() or c in keep else ascii(c)[1:-1] for c in text)
 
 
 def remark(text: str) -> None:

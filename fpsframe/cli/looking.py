@@ -6,15 +6,15 @@ from typing import Any
 import click
 
 import fpsframe
-from fpsframe import FPS, FpsError, as_text
+from fpsframe import FPS, FpsError, as_text, wording
 from fpsframe.errors import explain
 from fpsframe.parameters.param import Param
+from fpsframe.wording import printable
 
 from . import output
-from .group import fps_argument, json_option, main, module_names, printable, remark
+from .group import fps_argument, json_option, main, module_names, remark
 
 Row = dict[str, Any]
-_IDLE_SECONDS = 1.0
 
 
 def _each_fps(describe: Callable[[FPS], list[Row]]) -> Iterator[Row]:
@@ -58,19 +58,6 @@ def _processes(fps: FPS) -> list[Row]:
     return [info.as_dict() | {"module": fps.module} for info in infos]
 
 
-def _situation(row: Row) -> str:
-    idle = row["idle_s"] or 0
-    parts = {
-        f"{'no input' if row['timeouts'] else 'no step'} for {output.figure(idle)} s": idle
-        > _IDLE_SECONDS,
-        "skipping the computation": row["skipping"],
-        "will step on the next frame": row["step_pending"],
-        f"{row['withheld']} withheld": row["withheld"],
-        row["message"]: row["message"],
-    }
-    return "; ".join(text for text, applies in parts.items() if applies)
-
-
 @main.command()
 @json_option
 def ps(as_json: bool) -> None:
@@ -84,9 +71,9 @@ def ps(as_json: bool) -> None:
         (
             [
                 *map(row.get, plain),
-                output.figure(row["rate_hz"]),
-                *(output.spread(row[f"{name}_us"]) for name in spreads),
-                _situation(row),
+                wording.figure(row["rate_hz"]),
+                *(wording.spread(row[f"{name}_us"]) for name in spreads),
+                wording.situation(row),
             ]
             for row in rows
         ),
@@ -94,13 +81,7 @@ def ps(as_json: bool) -> None:
 
 
 def _described(param: Param) -> str:
-    bounds = [
-        f"{word} {n:g}" for word, n in (("from", param.min), ("to", param.max)) if n is not None
-    ]
-    if param.type != "STRING" and param.choices:
-        allowed = ", ".join(f"{index} {word}" for index, word in enumerate(param.choices))
-    else:
-        allowed = ", ".join(param.choices) or " ".join(bounds)
+    allowed = wording.allowed(param)
     return f"{param.description} ({allowed})" if allowed else param.description
 
 

@@ -3,12 +3,12 @@
 import json
 import math
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import click
 
-from .group import printable
+from fpsframe.wording import printable
 
 _STATE_STYLES = {
     "running": "green",
@@ -55,15 +55,3 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     with console.capture() as captured:
         console.print(table)
     click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))
-
-
-def figure(value: float) -> str:
-    return f"{value:.3g}" if value < 99.95 else f"{value:.0f}"
-
-
-def spread(figures: Mapping[str, float] | None) -> str | None:
-    return "/".join(map(figure, figures.values())) if figures else None
-
-
-def shape(lengths: Sequence[int]) -> str:
-    return "x".join(map(str, lengths))

@@ -6,11 +6,12 @@ from typing import Any
 import click
 
 import fpsframe
-from fpsframe import FpsError
+from fpsframe import FpsError, wording
 from fpsframe.errors import explain
+from fpsframe.wording import printable
 
 from . import output
-from .group import json_option, main, printable, remark, stream_names
+from .group import json_option, main, remark, stream_names
 
 stream_argument = click.argument("name", shell_complete=stream_names)
 file_argument = click.argument("file", type=click.Path(readable=False))
@@ -45,9 +46,9 @@ def list_(as_json: bool) -> None:
             [
                 row["name"],
                 row["dtype"],
-                output.shape(row["shape"]),
+                wording.shape(row["shape"]),
                 row["cnt0"],
-                row["age_s"] and f"{output.figure(row['age_s'])} s ago",
+                row["age_s"] and f"{wording.figure(row['age_s'])} s ago",
                 "" if row["gpu"] is None else f"pixels on GPU {row['gpu']}",
             ]
             for row in rows
@@ -59,18 +60,11 @@ def list_(as_json: bool) -> None:
 @stream_argument
 @json_option
 def info(name: str, as_json: bool) -> None:
-    """Show a stream's header, keywords, readers and chain of writers."""
+    """Show a stream's header, keywords, writer and readers."""
     facts = _described(name)
-    if facts["gpu"] is None:
-        with fpsframe.Stream(name) as opened:
-            facts |= {
-                "cnt1": opened.cnt1,
-                "atime_ns": opened.atime_ns,
-                "semaphores": len(opened.semaphores),
-                "readers": [held.reader for held in opened.semaphores if held.reader],
-                "writers": [entry.pid for entry in opened.trace],
-                "keywords": dict(opened.keywords),
-            }
+    writer, readers, keywords = fpsframe.stream_details(name)
+    values = {key: value for key, (value, _) in keywords.items()}
+    facts |= {"writer": writer, "readers": list(readers), "keywords": values}
     if as_json:
         return output.print_json(facts)
     facts |= {f"keyword {key}": value for key, value in facts.pop("keywords", {}).items()}

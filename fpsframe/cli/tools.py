@@ -6,9 +6,10 @@ import sys
 import click
 
 import fpsframe
+from fpsframe.wording import printable
 
 from . import output
-from .group import json_option, main, printable
+from .group import json_option, main
 
 
 @main.command()
