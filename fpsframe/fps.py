@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from types import ModuleType
 from typing import Any, Self
 
 from .errors import BadFile, NotFound
@@ -136,9 +137,9 @@ class FPS:
         """Be the RUN process, in the main thread, until the loop is stopped."""
         from .launch.process import Process
 
-        process = Process(self._instance, "run")
+        process = Process(self._instance, "run", echo=True)
         try:
-            process.serve(echo=True)
+            process.serve()
         finally:
             process.release()
 
@@ -157,25 +158,49 @@ class FPS:
         """Go on counting frames, but compute and publish nothing."""
         control.skip(self.processinfo)
 
-    def wait(self, timeout: float | None = None) -> None:
-        """Wait for RUN to end. Raises if it failed or crashed."""
-        control.wait(self.processinfo, timeout)
+    def wait(
+        self,
+        timeout: float | None = None,
+        *,
+        state: str | None = None,
+        frames: int | None = None,
+        loopcnt: int | None = None,
+        values: Mapping[str, object] | None = None,
+    ) -> None:
+        """Wait for a state, for more `frames`, for a count and for values, as many as are given.
+
+        With none given, wait for RUN to end, and raise if it failed or crashed.
+        """
+        if not (state or frames or loopcnt or values):
+            return control.wait(self.processinfo, timeout)
+        from .launch.conditions import Goal, wait_for
+
+        return wait_for(self._instance, Goal(state, frames, loopcnt, values or {}), timeout)
+
+    def tmux_start(self) -> None:
+        """Make its tmux session, with the windows ctrl, conf and run."""
+        _tmux().open_session(self._instance)
+
+    def tmux_stop(self) -> None:
+        """End its tmux session, and what runs in it."""
+        _tmux().close_session(self._instance)
+
+    def has_tmux_session(self) -> bool:
+        return bool(_tmux().has_session(self._instance))
 
     def attach_command(self) -> list[str]:
         """The command that brings its tmux window to this terminal. Raises if it has none."""
-        from .launch.tmux import attach_command
-
-        return attach_command(self._instance)
+        return list(_tmux().attach_command(self._instance))
 
     def log(self) -> str:
         return Log(self._instance).read()
 
     def save(self, file: PathLike) -> None:
-        """Write the values as TOML, in place of the file in one move."""
+        """Write the values as TOML, or as milk's `.fps`, in place of the file in one move."""
         from .parameters import saved
 
         block = self._instance.block
-        saved.write(file, block.schema, block.state.values)
+        saved.write(file, self.name, block.schema, block.state.values)
 
     def load(self, file: PathLike) -> list[str]:
         """Take the values of a TOML file, or of milk's `.fps`, as one change.
@@ -203,7 +228,7 @@ class FPS:
         return cls.create(name, contents.module, contents.values_for(params))
 
     def remove(self, *, force: bool = False) -> None:
-        """Remove the block, its records, log and lock, but no stream. `force` stops it first."""
+        """Remove the block, its records, log, lock and tmux session. `force` stops it first."""
         remove_fps(self.name, force=force)
 
     def __repr__(self) -> str:
@@ -217,11 +242,17 @@ def remove_fps(name: str, *, force: bool = False) -> None:
         with suppress(BadFile):
             control.stop(info)
     instance.remove()
+    if _tmux().has_session(instance):
+        _tmux().close_session(instance)
+
+
+def _tmux() -> ModuleType:
+    """Imported only when needed, since libtmux is slow to load."""
+    from .launch import tmux
+
+    return tmux
 
 
 def _spawner(tmux: bool) -> control.Spawn:
-    if tmux:
-        from .launch.tmux import spawn_in_tmux
-
-        return spawn_in_tmux
-    return control.spawn_detached
+    spawn: control.Spawn = _tmux().spawn_in_tmux if tmux else control.spawn_detached
+    return spawn

@@ -43,11 +43,15 @@ def folder(monkeypatch):
     """Each test has a shared folder of its own, and leaves no process or lock behind."""
     path = Path(tempfile.mkdtemp(dir="/dev/shm", prefix="fpsframe-test-"))
     monkeypatch.setenv("MILK_SHM_DIR", str(path))
+    # Nor does any test see the user's own tmux server.
+    monkeypatch.setenv("TMUX_TMPDIR", str(tmux_home := tempfile.mkdtemp(prefix="tmux")))
+    monkeypatch.delenv("TMUX", raising=False)
     yield path
     monkeypatch.setenv("MILK_SHM_DIR", str(path))
     for name in fpsframe.fps_names():
         fpsframe.remove_fps(name, force=True)
     shutil.rmtree(path)
+    shutil.rmtree(tmux_home)
 
 
 @pytest.fixture
@@ -58,17 +62,14 @@ def data():
 
 
 @pytest.fixture
-def tmux(monkeypatch):
+def tmux(folder):
     """A private tmux server."""
     need(shutil.which("tmux"), "tmux")
     import libtmux
 
-    with tempfile.TemporaryDirectory(prefix="tmux") as home:
-        monkeypatch.setenv("TMUX_TMPDIR", home)
-        monkeypatch.delenv("TMUX", raising=False)
-        server = libtmux.Server()
-        yield lambda *words: server.cmd(*words).stdout
-        server.cmd("kill-server")
+    server = libtmux.Server()
+    yield lambda *words: server.cmd(*words).stdout
+    server.cmd("kill-server")
 
 
 @pytest.fixture(params=[None, pytest.param(0, marks=pytest.mark.gpu)], ids=["cpu", "gpu"])

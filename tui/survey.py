@@ -140,7 +140,11 @@ class Survey:
     def who(self, pid: int) -> str | None:
         """The FPS whose RUN has this PID, else the program; None if it is gone."""
         if self._owners is None:
-            self._owners = {loop.pid(): name for name, loop in self.loops.items() if loop.is_live}
+            self._owners = {}
+            for name, loop in self.loops.items():
+                if loop.is_live:  # the members of a chain share a process
+                    others = self._owners.get(loop.pid())
+                    self._owners[loop.pid()] = f"{others}+{name}" if others else name
         program = fpsframe.process_name(pid)
         return program and self._owners.get(pid, f"{program} {pid}")
 

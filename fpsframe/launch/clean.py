@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from .. import folder
 from ..errors import FpsError
-from ..parameters.block import SUFFIX, block_path, fps_names
+from ..parameters.block import SUFFIX, block_paths
 from ..parameters.lock import sweep_locks
 from ..plugins.instance import COMPANIONS, Instance
 from ..processinfo.record import kernel_view
@@ -27,7 +27,7 @@ def clean() -> list[str]:
     for name in sorted({found[1] for found in map(_COMPANION.fullmatch, entries) if found}):
         with suppress(FpsError, OSError):
             removed += _clean_fps(Instance(name))
-    return removed + [f"the lock {key:#x}" for key in sweep_locks(map(block_path, fps_names()))]
+    return removed + [f"the lock {key:#x}" for key in sweep_locks(block_paths())]
 
 
 def _clean_fps(instance: Instance) -> list[str]:
@@ -37,7 +37,7 @@ def _clean_fps(instance: Instance) -> list[str]:
             instance.remove_files()
             return [f"the records of {instance.name}, whose FPS is gone"]
         for info in (instance.run_info, instance.conf_info):
-            if info.state in ("crashed", "failed"):
+            if info.state in ("crashed", "failed") and not info.record.keeper():
                 removed.append(f"the record of {info.name}, which {info.state}")
                 info.path.unlink()
     return removed

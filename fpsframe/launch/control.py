@@ -7,10 +7,12 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from ..errors import BadFile, FpsError, Refused, Timeout
+from ..parameters.block import block_paths
+from ..plugins.chains import chain_of
 from ..plugins.instance import Instance
 from ..processinfo import record as layout
 from ..processinfo.record import Record, kernel_view
-from ..processinfo.view import ProcessInfo, Role
+from ..processinfo.view import LIVE_STATES, ProcessInfo, Role, state_of
 from ..waits import wait_until
 from .log import Log
 
@@ -25,7 +27,7 @@ _children: set[int] = set()
 
 
 def command(instance: Instance, role: Role) -> list[str]:
-    return [sys.executable, "-P", "-u", "-m", "fpsframe.launch.process", instance.name, role]
+    return [sys.executable, "-P", "-u", "-m", "fpsframe.launch", instance.name, role]
 
 
 def spawn_detached(instance: Instance, role: Role) -> int:
@@ -74,47 +76,74 @@ def _raise_if_ended_badly(info: ProcessInfo, heading: str | None = None) -> None
         )
 
 
-def start(instance: Instance, info: ProcessInfo, spawn: Spawn, seconds: float) -> None:
-    refusal = f"cannot start {info.name}"
-    instance.require()
+def _is_live(info: ProcessInfo) -> bool:
     try:
-        if info.record.status.control == layout.ORDER_EXIT:
-            stop(info)  # it is on its way out
-        live = info.is_live
+        record = info.record
     except BadFile:
         info.path.unlink()  # no process can be told from a damaged record
-        live = False
-    if not live:
-        problems = instance.check().findings.problems
-        if problems and info.role == "run":
-            raise Refused(refusal, map(str, problems))
-        last = info.record
-        _await_exit(last, _OBEY_SECONDS)  # it holds its outputs to the very end
-        child = spawn(instance, info.role)
-        # If two start at once, one child claims the record and the other leaves.
-        wait_until(lambda: info.record is not last or not kernel_view(child), seconds)
-        if info.record is last and not info.is_live:
-            _reap()
-            raise FpsError(refusal, Log(instance).read().splitlines()[-1:])
+        return False
+    if record.status.control == layout.ORDER_EXIT or state_of(record) not in LIVE_STATES:
+        _stop(info, record)  # it holds its outputs to the very end, and may have a keeper
+    return info.is_live
 
-    status = info.record.status
-    if not wait_until(lambda: status.loopstat != layout.INIT or not info.is_live, seconds):
-        if not live:
-            stop(info)
+
+def _launch(instance: Instance, info: ProcessInfo, spawn: Spawn, seconds: float) -> None:
+    problems = instance.check().findings.problems
+    if problems and info.role == "run":
+        raise Refused(f"cannot start {info.name}", map(str, problems))
+    last = info.record
+    child = spawn(instance, info.role)
+    # If two start at once, one child claims the record and the other leaves.
+    wait_until(lambda: info.record is not last or not kernel_view(child), seconds)
+    if info.record is last and not info.is_live:
+        _reap()
+        raise FpsError(f"cannot start {info.name}", Log(instance).read().splitlines()[-1:])
+
+
+def start(instance: Instance, info: ProcessInfo, spawn: Spawn, seconds: float) -> None:
+    """RUN starts with the whole of its chain."""
+    refusal = f"cannot start {info.name}"
+    instance.require()
+    chain = chain_of(instance) if info.role == "run" else [instance]
+    members = [member.run_info for member in chain] if info.role == "run" else [info]
+    head = members[0]
+    if not (was_live := _is_live(head)):
+        _launch(chain[0], head, spawn, seconds)
+    status = head.record.status
+    if not wait_until(lambda: status.loopstat != layout.INIT or not head.is_live, seconds):
+        if not was_live:
+            stop(head)
         raise Timeout(f"{refusal}: it was not ready within {seconds:g} s")
-    if not info.is_live:
-        _await_exit(info.record, _OBEY_SECONDS)
-        _raise_if_ended_badly(info, refusal)
+    if not head.is_live:
+        _await_exit(head.record, _OBEY_SECONDS)
+        _raise_if_ended_badly(info if info.pid == head.pid else head, refusal)
         if not status.looping_since:
-            raise FpsError(refusal, [info.message])
+            raise FpsError(refusal, [head.message])
+    if info.pid != head.pid:
+        raise Refused(f"{refusal}: {head.name} was started without it, so restart {head.name}")
+    wait_until(lambda: all(member.state != "starting" for member in members), _OBEY_SECONDS)
 
 
 def stop(info: ProcessInfo) -> None:
-    record, state = info.record, info.state
-    status = record.status
-    if not info.is_live:
-        _await_exit(record, _OBEY_SECONDS)
-        return
+    """Of a chain's member: the whole chain. A restart that is pending is called off."""
+    _stop(info, info.record)
+
+
+def _stop(info: ProcessInfo, record: Record) -> None:
+    if record.keeper():
+        record.status.called_off = True
+    if state_of(record) in LIVE_STATES:
+        _end(info, record)
+    _await_exit(record, _OBEY_SECONDS)
+    if not wait_until(lambda: not record.keeper() or info.record is not record, _OBEY_SECONDS):
+        raise Timeout(f"process {record.status.keeper_pid}, which restarts {info.name}, lives on")
+    if record.keeper() and info.record.status.keeper_pid == record.status.keeper_pid:
+        stop(info)  # it was restarted that very moment
+    _reap()
+
+
+def _end(info: ProcessInfo, record: Record) -> None:
+    status, state = record.status, state_of(record)
     status.control = layout.ORDER_EXIT
     # Set-up does not look at the control word.
     for number, seconds in _ESCALATION[1:] if state == "starting" else _ESCALATION:
@@ -124,11 +153,18 @@ def stop(info: ProcessInfo) -> None:
             if (view := record.process()) and view.state == "T":
                 os.kill(status.pid, signal.SIGCONT)
         if _await_exit(record, seconds):
-            if status.loopstat not in (layout.STOPPED, layout.FAILED):
-                record.message = f"ended by {number.name}" if number else "died as it stopped"
-                status.loopstat = layout.STOPPED
+            _mark_stopped(info, f"ended by {number.name}" if number else "died as it stopped")
             return
     raise Timeout(f"{info.name} (process {status.pid}) is still there after SIGKILL")
+
+
+def _mark_stopped(info: ProcessInfo, message: str) -> None:
+    """A process that had to be killed has said nothing, in any record of its chain."""
+    for block in block_paths() if info.state == "crashed" else ():
+        member = ProcessInfo(block, info.role)
+        with suppress(FpsError, OSError):
+            if member.pid == info.pid and member.state == "crashed":
+                member.record.message, member.record.status.loopstat = message, layout.STOPPED
 
 
 def _give_order(info: ProcessInfo, order: int, obeyed_as: int) -> layout.Status:
@@ -175,7 +211,7 @@ def step(info: ProcessInfo) -> bool:
 
 
 def wait(info: ProcessInfo, seconds: float | None) -> None:
-    if not wait_until(lambda: not info.is_live, seconds):
+    if not wait_until(lambda: not (info.is_live or info.record.keeper()), seconds):
         raise Timeout(f"{info.name} is still {info.state} after {seconds:g} s")
     _await_exit(info.record, _OBEY_SECONDS)
     _raise_if_ended_badly(info)

@@ -8,19 +8,23 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
-from typing import TextIO, cast
+from typing import TYPE_CHECKING, TextIO, cast
 
-from ..errors import BadFile, FpsError, Refused, explain
+from ..errors import BadFile, FpsError, Refused
 from ..folder import is_file_at
 from ..plugins import registry
+from ..plugins.chains import chain_of
 from ..plugins.instance import Instance
 from ..processinfo.record import ACTIVE, FAILED, INIT, ORDER_EXIT, STOPPED, Record
 from ..processinfo.view import Role
 from .log import Log, Tee, stamped
 
-_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+if TYPE_CHECKING:
+    from ..loop.chain import Chain
+
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _ROUND_SECONDS = 0.1
 _CONF_SECONDS = 0.3
 _THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
@@ -34,81 +38,119 @@ class _Interrupted(BaseException):
     pass
 
 
-class Process:
-    """Makes this process the FPS's RUN or CONF. It needs the main thread, for the signals."""
+class Member:
+    """An FPS that this process has claimed, with its record and its log."""
 
-    def __init__(self, instance: Instance, role: Role) -> None:
-        self._instance, self._role = instance, role
-        self._info = instance.run_info if role == "run" else instance.conf_info
-        self._log = Log(instance)
-        self._look_around: Callable[[], None] = lambda: None
-        self._trouble: Exception | None = None
-        self._signals = 0
-        instance.require()  # before a lock is made for it
+    def __init__(self, instance: Instance, role: Role, keeper: int, echo: bool) -> None:
+        self.instance, self.log, self._echo = instance, Log(instance), echo
+        self.info = instance.run_info if role == "run" else instance.conf_info
+        self._module = instance.block.schema.module  # and no lock is made for a missing FPS
         with instance.lock:
             with suppress(BadFile):  # a damaged record is replaced
-                if self._info.is_live:
-                    raise AlreadyRunning(f"{self._info.name} already runs as {self._info.pid}")
-            self._record = Record.claim(self._info.path)
+                if self.info.is_live:
+                    raise AlreadyRunning(f"{self.info.name} already runs as {self.info.pid}")
+            self.log_descriptor = self.log.open()
+            self.record = Record.claim(self.info.path, keeper)
+        self._write(stamped(role, "starting"))
+
+    def _write(self, line: str) -> None:
+        with suppress(OSError):  # a full folder must not stop the loop
+            os.write(self.log_descriptor, f"{line}\n".encode(errors="replace"))
+            if self._echo:
+                print(f"{self.info.name}: {line}", file=sys.__stderr__, flush=True)
 
     def say(self, text: str) -> None:
-        self._record.message = text
-        with suppress(OSError):  # a full folder must not stop the loop
-            print(stamped(self._role, text), file=sys.stderr, flush=True)
+        self.record.message = text
+        self._write(stamped(self.info.role, text))
 
-    def serve(self, *, echo: bool) -> None:
+    def describe(self, error: BaseException) -> str:
+        """The error in a line, with its traceback in the log unless it is one of ours."""
+        if not isinstance(error, FpsError):
+            with suppress(OSError):
+                trace = "".join(traceback.format_exception(error))
+                os.write(self.log_descriptor, trace.encode(errors="replace"))
+        return registry.describe(error, self._module)
+
+    def is_listed(self) -> bool:
+        return self.instance.path.exists() and is_file_at(self.info.path, self.record.inode)
+
+
+class Process:
+    """Makes this process an FPS's CONF, or the RUN of its chain. It needs the main thread."""
+
+    def __init__(self, instance: Instance, role: Role, *, echo: bool, keeper: int = 0) -> None:
+        self._role, self._echo, self._keeper = role, echo, keeper
+        head, *self._followers = chain_of(instance) if role == "run" else [instance]
+        self._members = [Member(head, role, keeper, echo)]
+        self._chain: Chain | None = None
+        self._trouble: Exception | None = None
+        self._signals = 0
+
+    def serve(self) -> None:
         """Work until told to stop. A failure is recorded, logged and raised as an FpsError."""
-        status, target = self._record.status, ""
+        log = self._members[0].log_descriptor
         with ExitStack() as stack:
+            stack.callback(self._close_logs)
+            if not faulthandler.is_enabled():  # so that a crash leaves a trace
+                faulthandler.enable(log)
+                stack.callback(faulthandler.disable)
+            if self._echo:
+                stack.enter_context(redirect_stdout(cast(TextIO, Tee(sys.stdout, log))))
+                stack.enter_context(redirect_stderr(cast(TextIO, Tee(sys.stderr, log))))
             try:
-                log = self._log.open()
-                stack.callback(os.close, log)
-                if not faulthandler.is_enabled():  # so that a crash leaves a trace
-                    faulthandler.enable(log)
-                    stack.callback(faulthandler.disable)
-                if echo:
-                    stack.enter_context(redirect_stdout(cast(TextIO, Tee(sys.stdout, log))))
-                    stack.enter_context(redirect_stderr(cast(TextIO, Tee(sys.stderr, log))))
-                with self._attended(log):
-                    print(stamped(self._role, "starting"), file=sys.stderr, flush=True)
-                    target = self._instance.module_target()
+                with self._attended():
                     ending = self._run() if self._role == "run" else self._conf()
                 if self._trouble:
                     raise self._trouble
             except _Interrupted:
                 ending = "stopped by a signal"
             except (Exception, SystemExit) as error:
-                if not isinstance(error, FpsError):
-                    with suppress(OSError, UnboundLocalError):
-                        os.write(log, traceback.format_exc().encode(errors="replace"))
-                self.say(reason := registry.describe(error, target))
-                status.loopstat = FAILED
-                raise FpsError(f"{self._info.name} failed", [reason]) from error
-            self.say(ending)
-            status.loopstat = STOPPED
+                reason = self._cause().describe(error)
+                self._end(FAILED, reason)
+                raise FpsError(f"{self._cause().info.name} failed", [reason]) from error
+            self._end(STOPPED, ending)
+
+    def _close_logs(self) -> None:
+        for member in self._members:
+            os.close(member.log_descriptor)
+
+    def _cause(self) -> Member:
+        return self._members[self._chain.at_work if self._chain else 0]
+
+    def _end(self, loopstat: int, reason: str) -> None:
+        cause = self._cause()
+        for member in self._members:
+            member.say(reason if member is cause else f"ended with {cause.info.name}: {reason}")
+        for member in self._members:
+            member.record.status.loopstat = loopstat
 
     def release(self) -> None:
         """Say that this process, having served, is no longer to be waited for."""
-        self._record.status.released = True
+        for member in self._members:
+            member.record.status.released = True
 
     def _run(self) -> str:
-        threads = max(int(self._instance.block.state.values["procinfo.NBthread"]), 1)
-        os.environ.update(dict.fromkeys(_THREAD_SETTINGS, str(threads)))
-        if problems := self._instance.check(as_run=True).findings.problems:
-            raise FpsError("CONF refuses the start", map(str, problems))
-        from ..loop.runner import Runner
+        for follower in self._followers:
+            self._members.append(Member(follower, "run", self._keeper, self._echo))
+        wishes = (
+            member.instance.block.state.values["procinfo.NBthread"] for member in self._members
+        )
+        os.environ.update(dict.fromkeys(_THREAD_SETTINGS, str(max(1, *map(int, wishes)))))
+        from ..loop.chain import Chain
 
-        runner = Runner(self._instance, self._instance.module(), self._record, self.say)
-        self._look_around = runner.look_around
-        return runner.run()
+        self._chain = Chain(
+            [(member.instance, member.record, member.say) for member in self._members]
+        )
+        return self._chain.run()
 
     def _conf(self) -> str:
-        status = self._record.status
+        [member] = self._members
+        status = member.record.status
         while status.control != ORDER_EXIT:
-            problems = self._instance.check().findings.problems
+            problems = member.instance.check().findings.problems
             verdict = "; ".join(map(str, problems)) or "no problems"
-            if verdict != self._record.message:
-                self.say(verdict)
+            if verdict != member.record.message:
+                member.say(verdict)
             status.loopcnt += 1
             status.heartbeat = time.monotonic_ns()
             status.looping_since, status.loopstat = status.looping_since or status.heartbeat, ACTIVE
@@ -118,17 +160,18 @@ class Process:
     def _on_signal(self, *_: object) -> None:
         """A loop stops between frames. Only set-up, or a second signal, is cut short."""
         self._signals += 1
-        self._record.status.control = ORDER_EXIT
-        if self._record.status.loopstat == INIT or self._signals > 1:
+        status = self._members[0].record.status
+        status.control = ORDER_EXIT
+        if status.loopstat == INIT or self._signals > 1:
             raise _Interrupted
 
     @contextmanager
-    def _attended(self, log: int) -> Iterator[None]:
+    def _attended(self) -> Iterator[None]:
         """Python handles no signal while the loop runs, so a second thread hears of them."""
         heard, told = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
-        old_handlers = {number: signal.signal(number, self._on_signal) for number in _STOP_SIGNALS}
+        old_handlers = {number: signal.signal(number, self._on_signal) for number in STOP_SIGNALS}
         old_wakeup = signal.set_wakeup_fd(told, warn_on_full_buffer=False)
-        attendant = threading.Thread(target=self._attend, args=(heard, log), daemon=True)
+        attendant = threading.Thread(target=self._attend, args=[heard], daemon=True)
         attendant.start()
         try:
             yield
@@ -140,42 +183,24 @@ class Process:
             for number, handler in old_handlers.items():
                 signal.signal(number, handler)
 
-    def _attend(self, heard: int, log: int) -> None:
-        status = self._record.status
+    def _attend(self, heard: int) -> None:
+        status = self._members[0].record.status
         while True:
             if select.select([heard], [], [], _ROUND_SECONDS)[0]:
                 if not (numbers := os.read(heard, 64)):
                     return
-                if any(number in _STOP_SIGNALS for number in numbers):
+                if any(number in STOP_SIGNALS for number in numbers):
                     status.control = ORDER_EXIT
-            with suppress(OSError, FpsError):
-                self._log.trim(log)
             try:
-                # With its block or record gone, nobody could see or stop this process.
-                listed = self._instance.path.exists()
-                if not (listed and is_file_at(self._info.path, self._record.inode)):
-                    raise FpsError(f"the files of {self._instance.name} were removed")
                 self._look_around()
             except Exception as error:
                 self._trouble, status.control = self._trouble or error, ORDER_EXIT
 
-
-def main(name: str, role: Role, echo: bool) -> int:
-    """The body of a process that `runstart` or `confstart` made."""
-    os.closerange(3, 2**20)  # a pipe that our starter inherited would otherwise never close
-    try:
-        process = Process(Instance(name), role)
-    except AlreadyRunning:
-        return 0
-    except (FpsError, OSError) as error:
-        print(stamped(role, explain(error)), file=sys.stderr)
-        return 1
-    try:
-        process.serve(echo=echo)
-    except FpsError:
-        return 1
-    return 0
-
-
-if __name__ == "__main__":
-    sys.exit(main(sys.argv[1], cast(Role, sys.argv[2]), echo=sys.argv[3:] == ["echo"]))
+    def _look_around(self) -> None:
+        for member in self._members:
+            with suppress(OSError, FpsError):
+                member.log.trim(member.log_descriptor)
+            if not member.is_listed():  # nobody could see or stop this process
+                raise FpsError(f"the files of {member.instance.name} were removed")
+        if self._chain:
+            self._chain.look_around()

@@ -7,13 +7,15 @@ import os
 import re
 import shutil
 import zlib
+from contextlib import suppress
 
 import libtmux
 
 from ..errors import FpsError, NotFound, Refused
+from ..plugins.chains import chain_of
 from ..plugins.instance import Instance
 from ..processinfo.view import Role
-from .control import command
+from .control import command, stop
 
 _WINDOWS = ("ctrl", "conf", "run")
 _OWNER = "@fpsframe"
@@ -55,11 +57,25 @@ def _has_session(instance: Instance) -> bool:
     return True
 
 
-def _session(instance: Instance, settings: list[str]) -> str:
+def has_session(instance: Instance) -> bool:
+    """Without tmux, or with someone else's session of that name, it has none."""
+    with suppress(NotFound, Refused):
+        return _has_session(instance)
+    return False
+
+
+def _settings(instance: Instance) -> list[str]:
+    environment = {key: value for key, value in os.environ.items() if _PASSED_ON.fullmatch(key)}
+    environment["MILK_SHM_DIR"] = str(instance.path.parent)
+    return [word for pair in environment.items() for word in ("-e", "=".join(pair))]
+
+
+def open_session(instance: Instance) -> str:
     """The target of the FPS's session, made if need be."""
     target = _target(instance)
     if not _has_session(instance):
-        _tmux("new-session", "-d", "-s", session_name(instance.name), "-n", _WINDOWS[0], *settings)
+        name = session_name(instance.name)
+        _tmux("new-session", "-d", "-s", name, "-n", _WINDOWS[0], *_settings(instance))
         _tmux("set-option", "-t", target, _OWNER, _signature(instance))
     present = _tmux("list-windows", "-t", target, "-F", "#{window_name}")
     for window in _WINDOWS:
@@ -68,7 +84,18 @@ def _session(instance: Instance, settings: list[str]) -> str:
     return target
 
 
+def close_session(instance: Instance) -> None:
+    """What runs in it is stopped first, in the usual way."""
+    if _has_session(instance):
+        panes = _tmux("list-panes", "-s", "-t", _target(instance), "-F", "#{pane_pid}")
+        for info in (instance.run_info, instance.conf_info):
+            if {str(info.pid), str(info.record.status.keeper_pid)}.intersection(panes):
+                stop(info)
+        _tmux("kill-session", "-t", _target(instance))
+
+
 def attach_command(instance: Instance) -> list[str]:
+    instance = chain_of(instance)[0]
     if not _has_session(instance):
         raise NotFound(f"{instance.name} has no tmux session: it was not started in tmux")
     # tmux refuses to nest, so from inside it the client moves over instead.
@@ -77,15 +104,13 @@ def attach_command(instance: Instance) -> list[str]:
 
 
 def spawn_in_tmux(instance: Instance, role: Role) -> int:
-    environment = {key: value for key, value in os.environ.items() if _PASSED_ON.fullmatch(key)}
-    environment["MILK_SHM_DIR"] = str(instance.path.parent)
-    settings = [word for pair in environment.items() for word in ("-e", "=".join(pair))]
+    settings = _settings(instance)
     # The lock keeps a second start from respawning the window of a first that has just claimed it.
     with instance.lock:
         info = instance.run_info if role == "run" else instance.conf_info
         if info.is_live and info.pid:
             return info.pid
-        window = f"{_session(instance, settings)}={role}"
+        window = f"{open_session(instance)}={role}"
         _tmux("set-option", "-w", "-t", window, "remain-on-exit", "on")
         _tmux(
             "respawn-window", "-k", "-t", window, *settings, "--", *command(instance, role), "echo"

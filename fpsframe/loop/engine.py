@@ -12,11 +12,11 @@ from ..processinfo.record import (
     PAUSED,
     SKIPPING,
 )
-from ..processinfo.settings import DELAY, IMMEDIATE, ON_SEMAPHORE, WAIT_AUTO, WAIT_SPIN
-from ..streams.port import NO_SEMAPHORE, header_at, port_at
+from ..processinfo.settings import DELAY, IMMEDIATE, ON_CNT0, ON_SEMAPHORE, WAIT_AUTO, WAIT_SPIN
+from ..streams.port import header_at, port_at
 from ..streams.reading import hold_semaphore
 from ..streams.waiting import SLEEP, SPIN, SPIN_WHEN_DUE, WAKE_UP_MARGIN, await_frame
-from .frame import DONE, NEEDS_PYTHON, STEP_RAISED, do_frame, refresh_parameters
+from .frame import DONE, NEEDS_PYTHON, NO_FRAME, do_frame, refresh_parameters
 from .stage import Stage, feed_at, integer_at, real_at, settings_at, stage_at, status_at
 
 TOLD_TO_EXIT, COUNT_REACHED = -1, -2
@@ -33,10 +33,11 @@ def _manner(stage: Stage) -> int:
 
 
 @compiled
-def _await_moment(moment: int, manner: int, now: int) -> bool:
+def _await_moment(moment: int, manner: int, now: int, deadline: int) -> bool:
     wake = moment if manner == SLEEP else moment - WAKE_UP_MARGIN
     if now < wake:
-        sleep_until(min(wake, now + _SLICE))
+        if deadline > now:
+            sleep_until(min(wake, deadline))
         return False
     while monotonic() < moment:
         relax()
@@ -52,11 +53,11 @@ def _earliest_start(stage: Stage) -> int:
 
 
 @compiled
-def _await_trigger(stage: Stage, mode: int, now: int) -> bool:
+def _await_trigger(stage: Stage, mode: int, now: int, deadline: int) -> bool:
     status, settings, manner = status_at(stage.status), settings_at(stage.record), _manner(stage)
     status.triggermode, status.manner = mode, manner
     earliest = _earliest_start(stage)
-    if now < earliest and not _await_moment(earliest, manner, now):
+    if now < earliest and not _await_moment(earliest, manner, now, deadline):
         return False
     if mode == IMMEDIATE:
         return True
@@ -64,12 +65,12 @@ def _await_trigger(stage: Stage, mode: int, now: int) -> bool:
         period = int(settings.procinfo_triggerdelay * SECOND)
         # Steps keep to a grid, but a late one starts a new grid rather than a burst.
         due = max(stage.due + period, now - period // 2) if stage.due else now
-        if not _await_moment(due, manner, now):
+        if not _await_moment(due, manner, now, deadline):
             return False
         stage.due = due
         return True
     port = feed_at(stage.feeds).port
-    arrived = await_frame(port, mode, manner, now + _SLICE)
+    arrived = await_frame(port, mode, manner, deadline)
     status.semaphore = port_at(port).semaphore
     timeout = int(settings.procinfo_triggertimeout * SECOND)
     if arrived:
@@ -97,48 +98,77 @@ def _forget_backlog(stage: Stage, keep: int) -> None:
 
 
 @compiled
-def run_loop(address: int) -> int:
-    """Gives TOLD_TO_EXIT, COUNT_REACHED, NEEDS_PYTHON or STEP_RAISED."""
-    stage = stage_at(address)
-    status, settings = status_at(stage.status), settings_at(stage.record)
-    if not status.looping_since:
-        status.looping_since, status.semaphore = monotonic(), NO_SEMAPHORE
-        _forget_backlog(stage, 0)
-        if stage.feed_count and settings.procinfo_triggermode == ON_SEMAPHORE:
-            hold_semaphore(feed_at(stage.feeds).port)
-            status.semaphore = port_at(feed_at(stage.feeds).port).semaphore
-    triggered, mode, paused = False, IMMEDIATE, False
-    while True:
-        now = status.heartbeat = monotonic()
-        store(stage, "passes", stage.passes + 1)
-        if load(stage, "interrupt") or (refresh_parameters(stage) and stage.returns_on_change):
-            return NEEDS_PYTHON
-        order = load(status, "control")
-        if order == ORDER_EXIT:
-            return TOLD_TO_EXIT
-        if 0 <= settings.procinfo_loopcntMax <= status.loopcnt:
-            return COUNT_REACHED
-        if paused:
-            _forget_backlog(stage, 1)
-        paused = order == ORDER_PAUSE
-        if paused or order == ORDER_STEP:
-            store(status, "loopstat", PAUSED)
-        else:
-            store(status, "loopstat", SKIPPING if order == ORDER_SKIP else ACTIVE)
+def _trigger_mode(stage: Stage) -> int:
+    mode: int = settings_at(stage.record).procinfo_triggermode
+    if stage.follows:
+        return ON_CNT0  # its input was written a moment ago, by this thread
+    # If RUN asked for no input, there is none to wait for.
+    return mode if stage.feed_count or mode == IMMEDIATE else DELAY
 
-        if paused:
-            triggered = False
+
+@compiled
+def _begin(stage: Stage) -> None:
+    status = status_at(stage.status)
+    status.looping_since = status.heartbeat = monotonic()
+    _forget_backlog(stage, 0)
+    if _trigger_mode(stage) == ON_SEMAPHORE:
+        hold_semaphore(feed_at(stage.feeds).port)
+        status.semaphore = port_at(feed_at(stage.feeds).port).semaphore
+
+
+@compiled
+def _turn(stage: Stage, patience: int) -> int:
+    """Obey the control word, then either wait for the trigger or do the frame that it brought."""
+    status = status_at(stage.status)
+    now = status.heartbeat = monotonic()
+    triggered, stage.triggered = stage.triggered, False
+    store(stage, "passes", stage.passes + 1)
+    if load(stage, "interrupt") or (refresh_parameters(stage) and stage.returns_on_change):
+        return NEEDS_PYTHON
+    order = load(status, "control")
+    if order == ORDER_EXIT:
+        return TOLD_TO_EXIT
+    if 0 <= settings_at(stage.record).procinfo_loopcntMax <= status.loopcnt:
+        return COUNT_REACHED
+    if stage.paused:
+        _forget_backlog(stage, 1)
+    stage.paused = order == ORDER_PAUSE
+    if stage.paused or order == ORDER_STEP:
+        store(status, "loopstat", PAUSED)
+    else:
+        store(status, "loopstat", SKIPPING if order == ORDER_SKIP else ACTIVE)
+
+    if stage.paused:
+        if patience:
             sleep_until(now + _PAUSED_NAP)
-        elif not triggered:
-            # Go round once more before the step: orders may have come during the wait.
-            mode = settings.procinfo_triggermode
-            if not stage.feed_count and mode != IMMEDIATE:
-                mode = DELAY  # RUN asked for no input, so there is none to wait for
-            triggered = _await_trigger(stage, mode, now)
-        else:
-            triggered = False
-            outcome = do_frame(stage, mode, order != ORDER_SKIP, now)
-            if outcome in (NEEDS_PYTHON, STEP_RAISED):
-                return outcome
-            if outcome == DONE and order == ORDER_STEP:
-                swap_if(status, "control", ORDER_STEP, ORDER_PAUSE)
+    elif not triggered:
+        stage.mode = _trigger_mode(stage)
+        stage.triggered = _await_trigger(stage, stage.mode, now, now + patience)
+    else:
+        outcome = do_frame(stage, stage.mode, order != ORDER_SKIP, now)
+        if outcome == DONE and order == ORDER_STEP:
+            swap_if(status, "control", ORDER_STEP, ORDER_PAUSE)
+        return DONE if outcome == NO_FRAME else outcome
+    return DONE
+
+
+@compiled
+def run_loop(stages: int, count: int) -> tuple[int, int]:
+    """Runs a chain of stages, of which only the first waits. A lone module is a chain of one.
+
+    Gives TOLD_TO_EXIT, COUNT_REACHED, NEEDS_PYTHON or STEP_RAISED, and the stage that it is for.
+    """
+    for index in range(count):
+        if not status_at(stage_at(stages, index).status).looping_since:
+            _begin(stage_at(stages, index))
+    # A frame may be half-way down the chain, and must leave it before the next one enters.
+    first = 1 if count > 1 else 0
+    while True:
+        for index in range(first, count):
+            stage = stage_at(stages, index)
+            outcome = _turn(stage, 0 if index else _SLICE)
+            if stage.triggered:  # a second turn, since orders may have come during the wait
+                outcome = _turn(stage, 0)
+            if outcome != DONE:
+                return outcome, index
+        first = 0

@@ -19,7 +19,7 @@ class Housekeeping:
         stage: Stage,
         status: Status,
         outputs: Outputs,
-        seat: SpinSeat,
+        seat: SpinSeat | None,
         say: Callable[[str], None],
     ) -> None:
         self._stage, self._status, self._outputs = stage, status, outputs
@@ -42,6 +42,8 @@ class Housekeeping:
 
     def share_seat(self, wanted: bool) -> None:
         """A loop that has nothing to do leaves its seat to one that has."""
+        if self._seat is None:
+            return
         loopcnt = self._status.loopcnt
         self._idle_rounds = self._idle_rounds + 1 if loopcnt == self._loopcnt else 0
         self._loopcnt = loopcnt

@@ -22,6 +22,9 @@ class Outputs:
         self._locks: dict[int, int] = {}  # descriptors by inode
         self._mappings: dict[Path, Mapping] = {}
 
+    def include(self, inode: int) -> bool:
+        return inode in self._locks
+
     def are_current(self) -> bool:
         return all(is_file_at(path, held.inode) for path, held in tuple(self._mappings.items()))
 

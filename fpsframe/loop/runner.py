@@ -1,8 +1,6 @@
-"""The Python around the loop: set-up, and following streams and parameters that change."""
+"""One FPS's share of the loop: set-up, and following streams and parameters that change."""
 
 import ctypes
-import gc
-import sys
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -10,45 +8,38 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from ..errors import BadInput, NotFound, explain
-from ..native.compiler import load_now
+from ..errors import BadInput, FpsError, NotFound, explain
 from ..plugins import conf
 from ..plugins.instance import Instance
-from ..plugins.module import Module
 from ..plugins.run import set_up
-from ..processinfo import scheduling
 from ..processinfo.record import Record
-from ..processinfo.settings import WAIT_SLEEP, parse_cpus
+from ..processinfo.scheduling import SpinSeat
+from ..processinfo.settings import WAIT_SLEEP
 from ..streams.catalog import StreamInfo, stream_info
 from ..streams.stream import Stream
-from .engine import COUNT_REACHED, TOLD_TO_EXIT, run_loop
 from .housekeeping import Housekeeping
 from .outputs import Outputs
 from .program import Program
 from .stage import Stage
 
-_GIL_TURN_SECONDS = 200e-6  # how long background work may keep a Python step waiting
-
 
 class Runner:
-    """Runs one FPS's RUN in this thread. Another thread must call `look_around` now and then."""
+    """The `Host` of a running module. Only `look_around` is for another thread than the loop's."""
 
     def __init__(
-        self, instance: Instance, module: Module, process: Record, say: Callable[[str], None]
+        self, instance: Instance, process: Record, say: Callable[[str], None], stage: Stage
     ) -> None:
-        self._instance, self._block = instance, instance.block
-        self._module, self._say = module, say
+        if problems := instance.check(as_run=True).findings.problems:
+            raise FpsError("CONF refuses the start", map(str, problems))
+        self._instance, self._block, self._module = instance, instance.block, instance.module()
+        self._say, self._stage = say, stage
         self.status, self.record = process.status, self._block.fresh_record()
-        self._stage = Stage(
-            status=ctypes.addressof(process.status),
-            ring=ctypes.addressof(process.ring),
-            copies=self._block.copies.address,
-            copy_stride=self._block.copies.stride,
-            record=ctypes.addressof(self.record),
-            number_bytes=self._block.schema.numbers.size,
-        )
-        self._outputs = Outputs(say)
-        self._program: Program | None = None
+        stage.status, stage.ring = ctypes.addressof(process.status), ctypes.addressof(process.ring)
+        stage.copies, stage.copy_stride = self._block.copies.address, self._block.copies.stride
+        stage.record = ctypes.addressof(self.record)
+        stage.number_bytes = self._block.schema.numbers.size
+        self.outputs = Outputs(say)
+        self.program: Program | None = None
         self._unchanging = threading.Lock()  # held while the program is looked at or rewired
 
     def info(self, name: str) -> StreamInfo:
@@ -59,60 +50,30 @@ class Runner:
             return stream.read(), stream.seen
 
     def taken(self, key: str) -> object:
-        taps = self._program.taps if self._program else []
+        taps = self.program.taps if self.program else []
         return [(tap.mapping.inode, tap.mapping.port.seen) for tap in taps if tap.key == key]
 
     def say(self, text: str) -> None:
         self._say(text)
 
-    def run(self) -> str:
-        """Loop until there is a reason to stop, and give it."""
-        values = self._block.state.values
-        taskset, priority = str(values["procinfo.taskset"]), int(values["procinfo.RTprio"])
-        others = {thread.native_id for thread in threading.enumerate()} - {
-            threading.get_native_id()
-        }
-        denials = [scheduling.pin(parse_cpus(taskset)) if taskset else None]
-        scheduling.sharpen_timers()
-        sys.setswitchinterval(_GIL_TURN_SECONDS)
-        seat = scheduling.SpinSeat(pinned=bool(taskset))
-        self._housekeeping = Housekeeping(self._stage, self.status, self._outputs, seat, self.say)
-        load_now(run_loop, 1)
-        try:
-            with self._unchanging:
-                program = self._set_up(None)
-                self._housekeeping.share_seat(self._wants_seat())
-            if priority > 0:  # only now, since compiling is no job for a real-time thread
-                ours = {thread.native_id or 0 for thread in threading.enumerate()} - others
-                denials.append(scheduling.prioritise(ours, priority))
-            if any(denials):
-                self.say("; ".join(filter(None, denials)))
-            gc.freeze()  # or a collection would walk through all of numba in mid-step
-            return self._loop(program)
-        finally:
-            with self._unchanging:
-                if self._program:
-                    self._program.close()
-                self._program = None
-            self._outputs.close()
-            seat.leave()
+    def start(self, seat: SpinSeat | None) -> None:
+        self._housekeeping = Housekeeping(self._stage, self.status, self.outputs, seat, self.say)
+        with self._unchanging:
+            self._set_up(None)
+            self._housekeeping.share_seat(self._wants_seat())
 
-    def _loop(self, program: Program) -> str:
-        while True:
-            program.looping = True
-            try:
-                outcome = run_loop(ctypes.addressof(self._stage))
-            finally:
-                program.looping = False
-            if error := program.error:
-                raise error
-            if outcome == TOLD_TO_EXIT:
-                return "stopped on request"
-            if outcome == COUNT_REACHED:
-                return f"finished after {self.status.loopcnt} steps (procinfo.loopcntMax)"
-            with self._unchanging:
-                self._stage.interrupt = False
-                program = self._follow_changes(program)
+    def close(self) -> None:
+        with self._unchanging:
+            if self.program:
+                self.program.close()
+            self.program = None
+        self.outputs.close()
+
+    def follow_changes(self) -> None:
+        with self._unchanging:
+            self._stage.interrupt = False
+            if self.program:
+                self._follow_values(self._follow_streams(self.program)).do_actions()
 
     def _wants_seat(self) -> bool:
         return bool(self.record.procinfo_wait != WAIT_SLEEP)
@@ -120,8 +81,8 @@ class Runner:
     def look_around(self) -> None:
         if self._unchanging.acquire(blocking=False):
             try:
-                if self._program:
-                    self._housekeeping.round(self._program, self._wants_seat())
+                if self.program:
+                    self._housekeeping.round(self.program, self._wants_seat())
             finally:
                 self._unchanging.release()
 
@@ -133,7 +94,7 @@ class Runner:
         program = Program(self._module, run, step, self, self._stage)
         with ExitStack() as undo:
             undo.callback(program.close)
-            program.wire(self._outputs)
+            program.wire(self.outputs)
             undo.pop_all()
         if old and old.taps and program.taps:
             # Go on from the last frame taken; all that is in a new stream is unseen.
@@ -145,12 +106,7 @@ class Runner:
         if old:
             old.close()
             old.taps.clear()  # gives back the semaphore
-        self._program = program
-        return program
-
-    def _follow_changes(self, program: Program) -> Program:
-        program = self._follow_values(self._follow_streams(program))
-        program.do_actions()
+        self.program = program
         return program
 
     def _follow_values(self, program: Program) -> Program:
@@ -181,8 +137,8 @@ class Runner:
                 self.say(f"setting up again: stream {change}")
                 with suppress(NotFound):  # gone again already: wait for the next
                     return self._set_up_resized(program, change)
-        if successors or not self._outputs.are_current():
-            program.wire(self._outputs)
+        if successors or not self.outputs.are_current():
+            program.wire(self.outputs)
         return program
 
     def _set_up_resized(self, program: Program, change: str) -> Program:

@@ -51,6 +51,10 @@ class Stage(ctypes.Structure):
         ("may_spin", c_int64),
         # The loop's own.
         ("passes", c_int64),
+        ("follows", c_int64),  # in a chain, but not its first: it never waits
+        ("mode", c_int64),
+        ("triggered", c_int64),
+        ("paused", c_int64),
         ("due", c_int64),
         ("silent_since", c_int64),
         ("after_break", c_int64),  # the next frame may have waited through no fault of the loop

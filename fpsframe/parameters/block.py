@@ -26,6 +26,11 @@ def fps_names() -> list[str]:
     return folder.names_with(SUFFIX, folder.shared_folder())
 
 
+def block_paths() -> list[Path]:
+    """Of all that look like blocks, even with names that no FPS may have."""
+    return [folder.shared_folder() / (name + SUFFIX) for name in fps_names()]
+
+
 def _offsets(schema: Schema, schema_bytes: int) -> tuple[int, int, int]:
     """Of the committed state, of RUN's record, and of the end."""
     state = _HEADER.size + whole_words(schema_bytes)

@@ -13,6 +13,7 @@ from .. import folder
 from ..errors import BadFile
 from .param import INTEGER_RANGES, PATH_TYPES, REAL_TYPES, Param, Value
 from .schema import Schema
+from .values import as_text
 
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 8 * 2**20
@@ -47,30 +48,59 @@ def _spellings(params: Mapping[str, Param]) -> dict[str, str]:
     return {key.lower(): key for key in params}
 
 
-def _text(file: File) -> str:
+def read_text(file: File) -> str:
     with open(os.path.expanduser(file), encoding="utf-8-sig") as opened:
         try:
             text = opened.read(MAX_FILE_BYTES + 1)
         except UnicodeDecodeError:
             raise BadFile(f"{file} is not UTF-8 text") from None
     if len(text) > MAX_FILE_BYTES:
-        raise BadFile(f"{file} is over the limit of {MAX_FILE_BYTES:,} bytes for a parameter file")
+        raise BadFile(f"{file} is over the limit of {MAX_FILE_BYTES:,} bytes for such a file")
     return text
 
 
-def write(file: File, schema: Schema, values: Mapping[str, Value]) -> None:
+def given_values(params: Mapping[str, Param], values: Mapping[str, Value]) -> dict[str, Value]:
+    """Those that a user gives: no output and no action."""
+    return {
+        k: values[k] for k, param in params.items() if param.set_by == "user" and param.is_stored
+    }
+
+
+def write(file: File, name: str, schema: Schema, values: Mapping[str, Value]) -> None:
+    given = given_values(schema.params, values)
     if is_milks(file):
-        raise BadFile(f"{file}: .fps is milk's format, which rounds values; save as .toml")
-    tables: dict[str, Any] = {_OURS: {"format": FORMAT_VERSION, "module": schema.module}}
-    for key, param in schema.params.items():
-        if param.set_by == "user" and not param.action:
-            *groups, leaf = key.split(".")
-            table = tables
-            for group in groups:
-                table = table.setdefault(group, {})
-            table[leaf] = values[key]
+        text = _as_milks(name, schema, given)
+    else:
+        text = tomli_w.dumps(
+            {_OURS: {"format": FORMAT_VERSION, "module": schema.module}} | nested(given)
+        )
     with folder.replacing(file) as draft:
-        draft.write_text(tomli_w.dumps(tables), encoding="utf-8")
+        draft.write_text(text, encoding="utf-8")
+
+
+def _as_milks(name: str, schema: Schema, values: Mapping[str, Value]) -> str:
+    texts = {key: as_text(value) for key, value in values.items()}
+    lost = [
+        key for key, text in texts.items() if from_milks(text) != text or not text.isprintable()
+    ]
+    if lost or " " in name:
+        raise BadFile(f"milk's format cannot hold {lost[0] if lost else name!r}: save as .toml")
+    return "".join(f"{name}.{key} {schema.params[key].type} {texts[key]}\n" for key in texts)
+
+
+def from_milks(text: str) -> str:
+    return "" if _MILK_UNSET.fullmatch(text.strip()) else text.strip()
+
+
+def nested(values: Mapping[str, object]) -> dict[str, Any]:
+    tables: dict[str, Any] = {}
+    for key, value in values.items():
+        *groups, leaf = key.split(".")
+        table = tables
+        for group in groups:
+            table = table.setdefault(group, {})
+        table[leaf] = value
+    return tables
 
 
 def _flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, object]]:
@@ -81,14 +111,22 @@ def _flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
             yield prefix + key, value
 
 
-def read(file: File) -> Saved:
+def read_toml(file: File) -> dict[str, Any]:
     try:
-        pairs = list(_flattened(tomllib.loads(_text(file))))
+        return tomllib.loads(read_text(file))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise BadFile(f"{file} is not valid TOML: {error}") from None
-    values = dict(pairs)
-    if len(values) < len(pairs):
-        raise BadFile(f"{file} gives a key twice")
+
+
+def flat_values(table: Mapping[str, Any]) -> dict[str, object]:
+    pairs = list(_flattened(table))
+    if len(dict(pairs)) < len(pairs):
+        raise BadFile("the file gives a key twice")
+    return dict(pairs)
+
+
+def read(file: File) -> Saved:
+    values = flat_values(read_toml(file))
     version = values.pop(f"{_OURS}.format", FORMAT_VERSION)
     if version != FORMAT_VERSION:
         raise BadFile(f"{file} has format {version!r}; this fpsframe reads format {FORMAT_VERSION}")
@@ -110,7 +148,7 @@ def read_milks(
     values: dict[str, object] = {}
     reasons: list[str] = []
     skipped, owners = [], set()
-    lines = _text(file).splitlines(keepends=True)
+    lines = read_text(file).splitlines(keepends=True)
     if lines and not lines[-1].endswith("\n") and len(lines[-1].split()) == 2:
         reasons.append(f"it is cut short in line {len(lines)}")
     for number, line in enumerate(lines, 1):
@@ -122,8 +160,7 @@ def read_milks(
             reasons.append(f"line {number} is not FPS.KEY TYPE VALUE: {line.strip()[:60]!r}")
             continue
         owners.add(owner.lower())
-        key, value = spelling.get(given.lower(), ""), value.strip()
-        value = "" if _MILK_UNSET.fullmatch(value) else value
+        key, value = spelling.get(given.lower(), ""), from_milks(value)
         if key not in params or params[key].set_by != "user":
             skipped.append(given)
         elif values.setdefault(key, value) != value:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from .run import Run, Step
 
 MAX_PARAMETERS = 1000
-_OURS = ("procinfo", "fpsframe")
+_OURS = ("procinfo", "fpsframe", "module", "runstart")  # the last three are taken in files
 _KEY = re.compile(r"[A-Za-z]\w*(\.\w+)*", re.ASCII)
 
 ConfFunction = Callable[["Conf"], None]
@@ -75,9 +75,7 @@ def _objections(params: Mapping[str, Param]) -> list[str]:
     owners = {attribute(key).lower(): key for key in SETTINGS}
     for key, param in params.items():
         if not _KEY.fullmatch(key) or len(key) > 200 or key.split(".")[0] in _OURS:
-            reasons.append(
-                f"{key!r}: a key is words joined by dots, outside of {' and '.join(_OURS)}"
-            )
+            reasons.append(f"{key!r}: a key is words joined by dots, outside of {', '.join(_OURS)}")
         elif any(other.startswith(f"{key}.") for other in params):
             reasons.append(f"{key}: it cannot be both a parameter and a group")
         elif owners.setdefault(attribute(key).lower(), key) != key:

@@ -23,7 +23,7 @@ INIT, ACTIVE, PAUSED, STOPPED, FAILED, SKIPPING = range(6)
 
 
 class Status(ctypes.Structure):
-    """Times are nanoseconds on CLOCK_MONOTONIC. Only `control` is written from outside."""
+    """Times are nanoseconds on CLOCK_MONOTONIC. Others write only `control` and `called_off`."""
 
     _fields_ = (
         ("preamble", ctypes.c_byte * 16),
@@ -32,6 +32,9 @@ class Status(ctypes.Structure):
         ("control", c_int64),
         ("loopstat", c_int64),
         ("released", c_int64),  # the process has let go of everything, and lives on for other work
+        ("keeper_pid", c_int64),  # of the process that restarts this one, or 0
+        ("keeper_start_ticks", c_int64),
+        ("called_off", c_int64),  # someone has asked for a stop, so there is to be no restart
         ("looping_since", c_int64),
         ("heartbeat", c_int64),
         ("last_step", c_int64),
@@ -77,6 +80,16 @@ def kernel_view(pid: int) -> KernelView | None:
     return None if state in "ZX" and threads <= 1 else KernelView(state, int(fields[19]))
 
 
+def _if_same(pid: int, start_ticks: int) -> KernelView | None:
+    view = kernel_view(pid) if pid > 0 else None
+    return view if view and view.start_ticks == start_ticks else None
+
+
+def _start_ticks(pid: int) -> int:
+    view = kernel_view(pid)
+    return view.start_ticks if view else 0
+
+
 class Record:
     def __init__(self, memory: mmap.mmap, inode: int) -> None:
         self.inode = inode
@@ -97,20 +110,23 @@ class Record:
         return record
 
     @classmethod
-    def claim(cls, path: Path) -> "Record":
+    def claim(cls, path: Path, keeper: int) -> "Record":
         """Make a new record for this process. The caller holds the FPS's writer lock."""
         with folder.new_shared_file(path, _FILE_BYTES, replace=True) as (memory, inode):
             memory.write(FORMAT.preamble)
             record = cls(memory, inode)
-            status, myself = record.status, kernel_view(os.getpid())
-            status.pid, status.start_ticks = os.getpid(), myself.start_ticks if myself else 0
+            status = record.status
+            status.pid, status.start_ticks = os.getpid(), _start_ticks(os.getpid())
+            status.keeper_pid, status.keeper_start_ticks = keeper, _start_ticks(keeper)
             status.heartbeat, status.semaphore = time.monotonic_ns(), UNKNOWN
         return record
 
     def process(self) -> KernelView | None:
         """The kernel's view of the very process that wrote this record, while it lives."""
-        view = kernel_view(self.status.pid) if self.status.pid > 0 else None
-        return view if view and view.start_ticks == self.status.start_ticks else None
+        return _if_same(self.status.pid, self.status.start_ticks)
+
+    def keeper(self) -> KernelView | None:
+        return _if_same(self.status.keeper_pid, self.status.keeper_start_ticks)
 
     @property
     def message(self) -> str:

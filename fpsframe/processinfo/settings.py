@@ -35,6 +35,10 @@ SETTINGS = {
     "procinfo.RTprio": param.integer(0, "SCHED_FIFO priority; 0 or -1 for none", min=-1, max=99),
     "procinfo.taskset": param.text("", "CPUs to run on, such as 2,4-7; empty for any"),
     "procinfo.NBthread": param.integer(1, "Threads that a step may use", min=0, max=256),
+    "procinfo.after": param.fps_name(
+        "FPS in whose process, and right after whose step, this one runs", required=False
+    ),
+    "procinfo.restart": param.switch(False, "Restart RUN, with a back-off, if it dies"),
     "procinfo.execlimit": param.seconds(0.0, "Longest time for a step; 0 for none", live=True),
     "procinfo.iterlimit": param.seconds(
         0.0, "Longest time from one step to the next; 0 for none", live=True

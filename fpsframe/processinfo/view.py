@@ -23,7 +23,7 @@ def record_path(block: Path, role: Role) -> Path:
     return block.with_name(f"{block.name}-{role}")
 
 
-def _state(record: Record) -> ProcessState:
+def state_of(record: Record) -> ProcessState:
     # In this order, a process that ends cleanly in between is not taken for crashed.
     process, now = record.process(), time.monotonic_ns()
     loopstat = record.status.loopstat
@@ -69,7 +69,7 @@ class ProcessInfo:
 
     @property
     def state(self) -> ProcessState:
-        return _state(self.record)
+        return state_of(self.record)
 
     @property
     def is_live(self) -> bool:
@@ -106,7 +106,7 @@ class ProcessInfo:
     def idle_seconds(self) -> float | None:
         """For how long a running loop has had nothing to do."""
         record = self.record
-        return self._idle_seconds(record, _state(record))
+        return self._idle_seconds(record, state_of(record))
 
     def _idle_seconds(self, record: Record, state: ProcessState) -> float | None:
         if self.role != "run" or state != "running":
@@ -123,7 +123,7 @@ class ProcessInfo:
     def as_dict(self, steps: int = RING_LENGTH) -> dict[str, Any]:
         """Everything, as `fps ps --json` gives it. Timing over fewer `steps` is cheaper."""
         record = self.record
-        status, state = record.status, _state(record)
+        status, state = record.status, state_of(record)
         idle = self._idle_seconds(record, state)
         figures = timing.timings(timing.samples(record, steps), idle)
         cpus = priority = cpu_time = None

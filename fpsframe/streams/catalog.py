@@ -24,6 +24,7 @@ class StreamInfo(NamedTuple):
     version: str = ""
     writetime_ns: int = 0  # on CLOCK_TAI; 0 if the writer keeps no time
     gpu: int | None = None  # milk can keep the pixels on a card
+    creator: int = 0  # a PID
 
     @property
     def size(self) -> int:
@@ -79,6 +80,7 @@ def stream_info(name: str) -> StreamInfo:
         inode=file.inode,
         version=header.version.decode(),
         writetime_ns=header.writetime_s * 10**9 + header.writetime_ns,
+        creator=header.creatorPID,
         gpu=None if header.location == layout.ON_CPU else header.location,
     )
 
