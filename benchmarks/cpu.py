@@ -1,13 +1,14 @@
-"""Every CPU benchmark, in about four minutes. Run nothing else meanwhile."""
+"""Every CPU benchmark but tui.py, in about five minutes. Run nothing else meanwhile."""
 
 import control
 import hop
 import images
 import mvm_kernel
 import mvm_loop
+import pipeline
 from harness import private_folder
 
 if __name__ == "__main__":
-    for benchmark in (hop, mvm_kernel, mvm_loop, images, control):
+    for benchmark in (hop, mvm_kernel, mvm_loop, images, pipeline, control):
         with private_folder():
             benchmark.main()

@@ -22,6 +22,9 @@ if TYPE_CHECKING:
     from .parameters.block import fps_names as fps_names
     from .parameters.snapshot import Snapshot as Snapshot
     from .parameters.values import as_text as as_text
+    from .pipelines.snapshot import write_snapshot as write_snapshot
+    from .pipelines.updown import down as down
+    from .pipelines.updown import up as up
     from .plugins.conf import Conf as Conf
     from .plugins.module import Module as Module
     from .plugins.once import call as call
@@ -31,6 +34,8 @@ if TYPE_CHECKING:
     from .plugins.run import Step as Step
     from .processinfo.system import process_name as process_name
     from .processinfo.view import ProcessInfo as ProcessInfo
+    from .scripts.sessions import run_script as run_script
+    from .scripts.sessions import serve as serve
     from .streams.catalog import StreamInfo as StreamInfo
     from .streams.catalog import remove_streams as remove_streams
     from .streams.catalog import stream_info as stream_info
@@ -57,6 +62,8 @@ _HOMES = {
     ".parameters.block": ["fps_names"],
     ".parameters.snapshot": ["Snapshot"],
     ".parameters.values": ["as_text"],
+    ".pipelines.snapshot": ["write_snapshot"],
+    ".pipelines.updown": ["down", "up"],
     ".plugins.conf": ["Conf"],
     ".plugins.module": ["Module"],
     ".plugins.once": ["call"],
@@ -64,6 +71,7 @@ _HOMES = {
     ".plugins.run": ["Run", "Step"],
     ".processinfo.system": ["process_name"],
     ".processinfo.view": ["ProcessInfo"],
+    ".scripts.sessions": ["run_script", "serve"],
     ".streams.catalog": ["StreamInfo", "remove_streams", "stream_info", "stream_names"],
     ".streams.files": ["read_image", "write_image"],
     ".streams.peek": ["Peek", "StreamDetails", "peek_frame", "stream_details"],

@@ -1,6 +1,6 @@
 """The `fps` command. It uses only the public API, and imports what is heavy only when needed."""
 
-from . import lifecycle, looking, panel, parameters, streams, tools
+from . import lifecycle, looking, panel, parameters, sessions, streams, tools
 from .group import main
 
-__all__ = ["lifecycle", "looking", "main", "panel", "parameters", "streams", "tools"]
+__all__ = ["lifecycle", "looking", "main", "panel", "parameters", "sessions", "streams", "tools"]

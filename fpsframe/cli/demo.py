@@ -1,8 +1,6 @@
 """`fps demo`: generated frames feed an `mvm` loop, whose every output is checked."""
 
 import os
-import signal
-import sys
 import time
 from contextlib import ExitStack
 from typing import Any
@@ -12,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fpsframe import FPS, FpsError, Stream, wording
+
+from .group import unwind_on_signals
 
 _RATE_HZ = 1000
 _SIDE, _ORDERS, _DISTINCT_FRAMES = 64, 14, 64
@@ -34,8 +34,7 @@ def run_demo(seconds: float, gpu: int | None, progress: bool) -> None:
     expected = frames.reshape(len(frames), -1) @ modes.reshape(len(modes), -1).astype(float).T
 
     name = f"demo{os.getpid()}"
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda number, _: sys.exit(128 + number))
+    unwind_on_signals()
     with ExitStack() as cleanup:
         streams = {"modes": modes, "cam": frames[0], "out": np.zeros((1, len(modes)), np.float32)}
         opened = {}

@@ -1,6 +1,8 @@
 """What all commands share: errors without tracebacks, suggestions, and shell completion."""
 
 import functools
+import signal
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -38,6 +40,12 @@ def main() -> None:
 
 def remark(text: str) -> None:
     click.echo(printable(text), err=True)
+
+
+def unwind_on_signals() -> None:
+    """So that a signal, like Ctrl-C, lets a command clean up."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda number, _: sys.exit(128 + number))
 
 
 def assignments(words: Iterable[str]) -> dict[str, str]:
@@ -107,4 +115,6 @@ def settings(ctx: click.Context, typed: str) -> Iterable[str]:
 
 
 fps_argument = click.argument("name", shell_complete=fps_names)
+tmux_option = click.option("--tmux", is_flag=True, help="Start in the FPS's own tmux session.")
+file_argument = click.argument("file", type=click.Path(readable=False))
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")

@@ -1,12 +1,12 @@
 """Commands that start, steer and stop processes. Each returns once its effect is real."""
 
+from typing import Any
+
 import click
 
 from fpsframe import FPS
 
-from .group import fps_argument, main, remark
-
-tmux_option = click.option("--tmux", is_flag=True, help="Start it in the FPS's tmux session.")
+from .group import assignments, fps_argument, main, remark, tmux_option
 
 
 @main.command()
@@ -84,7 +84,11 @@ def skip(name: str) -> None:
 
 @main.command()
 @fps_argument
+@click.option("--state", help="For this state, such as running or paused.")
+@click.option("--frames", type=click.IntRange(1), metavar="N", help="For N more steps.")
+@click.option("--loopcnt", type=click.IntRange(1), metavar="N", help="For N steps since the start.")
+@click.option("--value", "words", multiple=True, metavar="KEY=VALUE", help="For this value.")
 @click.option("--timeout", type=click.FloatRange(0), help="Fail after this many seconds.")
-def wait(name: str, timeout: float | None) -> None:
-    """Wait for RUN to end. Fails if it failed or crashed."""
-    FPS(name).wait(timeout)
+def wait(name: str, words: tuple[str, ...], timeout: float | None, **conditions: Any) -> None:
+    """Wait until all that is given holds; with nothing given, until RUN ends well."""
+    FPS(name).wait(timeout, values=assignments(words), **conditions)

@@ -1,5 +1,6 @@
 """Commands that only look at FPS, processes and modules."""
 
+import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -15,6 +16,7 @@ from . import output
 from .group import fps_argument, json_option, main, module_names, remark
 
 Row = dict[str, Any]
+_FOLLOW_SECONDS, _ANCHOR = 0.2, 4096
 
 
 def _each_fps(describe: Callable[[FPS], list[Row]]) -> Iterator[Row]:
@@ -127,9 +129,23 @@ def show(name: str, everything: bool, as_json: bool) -> None:
 @main.command()
 @fps_argument
 @click.option("-n", "--lines", type=click.IntRange(1), help="Only the last so many.")
-def logs(name: str, lines: int | None) -> None:
+@click.option("-f", "--follow", is_flag=True, help="Go on printing what is added.")
+def logs(name: str, lines: int | None, follow: bool) -> None:
     """Print what an FPS's processes have printed and reported."""
-    for line in FPS(name).log().splitlines()[-(lines or 0) :]:
+    fps = FPS(name)
+    text = fps.log()
+    _print_lines(text.splitlines()[-(lines or 0) :])
+    while follow:
+        time.sleep(_FOLLOW_SECONDS)
+        printed, text = text, fps.log()
+        # The log may have lost its beginning meanwhile; then what was printed is known by its end.
+        grew = text.startswith(printed)
+        added = text[len(printed) :] if grew else text.rpartition(printed[-_ANCHOR:])[2]
+        _print_lines(added.splitlines())
+
+
+def _print_lines(lines: list[str]) -> None:
+    for line in lines:
         click.echo(printable(line, keep="\t"))
 
 

@@ -7,6 +7,7 @@ from fpsframe import FPS, BadInput, NotFound
 
 from .group import (
     assignments,
+    file_argument,
     fps_argument,
     full_keys,
     main,
@@ -82,15 +83,15 @@ def set_(target: str, words: tuple[str, ...]) -> None:
 
 @main.command()
 @fps_argument
-@click.argument("file", type=click.Path(readable=False))
+@file_argument
 def save(name: str, file: str) -> None:
-    """Write an FPS's values to a TOML file."""
+    """Write an FPS's values to a TOML file, or to one of milk's .fps."""
     FPS(name).save(file)
 
 
 @main.command()
 @fps_argument
-@click.argument("file", type=click.Path(readable=False))
+@file_argument
 def load(name: str, file: str) -> None:
     """Take values from a TOML file, which can also create the FPS, or from milk's .fps."""
     try:

@@ -11,10 +11,9 @@ from fpsframe.errors import explain
 from fpsframe.wording import printable
 
 from . import output
-from .group import json_option, main, remark, stream_names
+from .group import file_argument, json_option, main, remark, stream_names
 
 stream_argument = click.argument("name", shell_complete=stream_names)
-file_argument = click.argument("file", type=click.Path(readable=False))
 
 
 @main.group()
