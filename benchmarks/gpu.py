@@ -10,7 +10,7 @@ from fpsframe import Stream
 from fpsframe.streams.waiting import SPIN
 
 SIZES = ["100x256", "188x25600", "931x3907", "1377x2480", "1200x14400", "2500x14400", "5316x9232"]
-RATE_HZ, FRAMES = 1000, 1500
+RATE_HZ, FRAMES = 1000, 1000
 ON_GPU: dict[str, object] = {"GPUindex": 0}
 SPINNING: dict[str, object] = {"procinfo.wait": "spin"}
 
@@ -29,6 +29,7 @@ def alone(sizes: list[str]) -> None:
             ),
         },
         FRAMES,
+        rounds=2,
     )
 
 

@@ -15,7 +15,6 @@ from fpsframe.streams.waiting import SPIN
 
 PEER = HERE / "loops/library_mvm.py"
 STREAMS = {"sname_in": "in", "sname_modes": "modes", "sname_outmodesval": "out"}
-ROUNDS = 2
 
 Contenders = dict[str, tuple[str | Path, dict[str, object]]]
 
@@ -31,7 +30,11 @@ def prepare(rows: int, columns: int) -> tuple[Any, Any]:
 
 
 def compare(
-    title: str, sizes: Sequence[tuple[int, int, int]], contenders: Contenders, count: int
+    title: str,
+    sizes: Sequence[tuple[int, int, int]],
+    contenders: Contenders,
+    count: int,
+    rounds: int,
 ) -> None:
     """`sizes` has rows, columns and a rate in Hz. The first contender is the peer."""
     table = []
@@ -39,10 +42,10 @@ def compare(
         frames, exact = prepare(rows, columns)
         times: dict[str, list[Any]] = {name: [] for name in contenders}
         memory, paths = {}, {}
-        for _ in range(ROUNDS):
+        for _ in range(rounds):
             for name, (module, values) in contenders.items():
                 with running(module, STREAMS | values) as loop:
-                    sent = min(count, 3 * rate_hz)
+                    sent = min(count, rate_hz)
                     outputs, latencies, _ = drive("in", "out", frames, sent, rate_hz, SPIN)
                     memory[name] = resident_mib(loop.processinfo.pid or 0)
                     paths[name] = loop.as_dict().get("status.path")
@@ -61,7 +64,8 @@ def main() -> None:
         "MVM on the CPU, stream to stream, µs, default settings.",
         [(100, 256, 1000), (188, 25600, 1000), (1377, 2480, 1000), (2500, 14400, 100)],
         {"OpenBLAS": (PEER, {}), "mvm": ("mvm", {})},
-        count=2000,
+        count=600,
+        rounds=9,  # each start may land on other cores
     )
 
 

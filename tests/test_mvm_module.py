@@ -118,7 +118,7 @@ def test_real_matrices_at_1_khz(data, tmp_path, rng, gpu, file, case, record_pro
     formula["intot"] = float(arrays.get("intot", [1])[0])
     exact = [plain_mvm(matrix, frame, **formula) for frame in frames]
     worst = max(relative_error(out, exact[n % len(exact)]) for n, out in enumerate(outputs))
-    record_property("relative_error", worst)
+    record_property("relative_error", float(worst))
     assert outputs.shape == (500, *out_shape)
     assert worst < (1e-3 if "precision" in chosen else 1e-5)
     [row] = fps_json("ps")

@@ -41,7 +41,7 @@ class _Interrupted(BaseException):
 class Member:
     """An FPS that this process has claimed, with its record and its log."""
 
-    def __init__(self, instance: Instance, role: Role, keeper: int, echo: bool) -> None:
+    def __init__(self, instance: Instance, role: Role, keeper: int, echo: TextIO | None) -> None:
         self.instance, self.log, self._echo = instance, Log(instance), echo
         self.info = instance.run_info if role == "run" else instance.conf_info
         self._module = instance.block.schema.module  # and no lock is made for a missing FPS
@@ -57,7 +57,7 @@ class Member:
         with suppress(OSError):  # a full folder must not stop the loop
             os.write(self.log_descriptor, f"{line}\n".encode(errors="replace"))
             if self._echo:
-                print(f"{self.info.name}: {line}", file=sys.__stderr__, flush=True)
+                print(f"{self.info.name}: {line}", file=self._echo, flush=True)
 
     def say(self, text: str) -> None:
         self.record.message = text
@@ -79,9 +79,10 @@ class Process:
     """Makes this process an FPS's CONF, or the RUN of its chain. It needs the main thread."""
 
     def __init__(self, instance: Instance, role: Role, *, echo: bool, keeper: int = 0) -> None:
-        self._role, self._echo, self._keeper = role, echo, keeper
+        self._role, self._keeper = role, keeper
+        self._echo = sys.stderr if echo else None
         head, *self._followers = chain_of(instance) if role == "run" else [instance]
-        self._members = [Member(head, role, keeper, echo)]
+        self._members = [Member(head, role, keeper, self._echo)]
         self._chain: Chain | None = None
         self._trouble: Exception | None = None
         self._signals = 0

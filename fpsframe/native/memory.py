@@ -124,15 +124,18 @@ def fence(_: Any) -> Typing:
     return types.void(), emit
 
 
+def _call_llvm(builder: Any, name: str) -> None:
+    kind = ir.FunctionType(ir.VoidType(), [])
+    builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [])
+
+
 @primitive
 def relax(_: Any) -> Typing:
     """One turn of a spin loop. Memory is read afresh after it."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         if platform.machine() == "x86_64":
-            kind = ir.FunctionType(ir.VoidType(), [])
-            pause = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.sse2.pause")
-            builder.call(pause, [])
+            _call_llvm(builder, "llvm.x86.sse2.pause")
         builder.fence("acquire")
 
     return types.void(), emit
@@ -143,6 +146,24 @@ def copy_bytes(_: Any, target: Any, source: Any, count: Any) -> Typing:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         to, origin = (builder.inttoptr(address, _BYTES) for address in args[:2])
         cgutils.raw_memcpy(builder, to, origin, args[2], 1)
+
+    return types.void(types.int64, types.int64, types.int64), emit
+
+
+@primitive
+def copy_past_cache(_: Any, target: Any, source: Any, count: Any) -> Typing:
+    """Copy whole, aligned cache lines straight to memory, for a device that is watching them."""
+    line = ir.VectorType(ir.IntType(64), CACHE_LINE // 8).as_pointer()
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        to, origin = (builder.inttoptr(address, line) for address in args[:2])
+        past_cache = builder.module.add_metadata([ir.IntType(32)(1)])
+        with cgutils.for_range(builder, builder.udiv(args[2], args[2].type(CACHE_LINE))) as loop:
+            value = builder.load(builder.gep(origin, [loop.index]), align=1)
+            written = builder.store(value, builder.gep(to, [loop.index]), align=CACHE_LINE)
+            written.set_metadata("nontemporal", past_cache)
+        if platform.machine() == "x86_64":
+            _call_llvm(builder, "llvm.x86.sse.sfence")
 
     return types.void(types.int64, types.int64, types.int64), emit
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from fpsframe.native.compiler import compiled
 from fpsframe.native.libc import MILLISECOND, monotonic
-from fpsframe.native.memory import call_c, fence, load, relax, store, viewer
+from fpsframe.native.memory import call_c, copy_past_cache, fence, load, relax, store, viewer
 
 BLANK = 0xFFFFFFFF
 _NOT_READY = 600
@@ -51,6 +51,7 @@ class Slots(NamedTuple):
     x: Words  # (slot, input)
     y: Words  # (slot, block, row)
     graphs: NDArray[np.int64]  # each computes one frame in its slot
+    blanks: Words  # enough for either kind of slot
 
 
 _mailbox_at = viewer(Mailbox)
@@ -63,10 +64,10 @@ def _check(status: int) -> None:
 
 
 @compiled
-def _blank(words: Words) -> None:
-    flat = words.reshape(words.size)
-    for i in range(flat.size):
-        flat[i] = BLANK
+def _send(pinned: Words, source: Words) -> None:
+    """An ordinary store must first win each line back from the card that polls it."""
+    copy_past_cache(pinned.ctypes.data, source.ctypes.data, pinned.nbytes)
+    fence()
 
 
 @compiled
@@ -86,7 +87,7 @@ def _launch(link: Link, slots: Slots, slot: int) -> None:
     if link.resides:
         store(mailbox, "stop", 1)
         _check(call_c(link.cuStreamSynchronize, (link.stream,)))
-        _blank(slots.y[slot])  # it may have answered in part
+        _send(slots.y[slot], slots.blanks)  # it may have answered in part
     _check(call_c(link.cuGraphLaunch, (slots.graphs[slot], link.stream)))
     link.resides = load(link, "may_reside")
     if link.resides:
@@ -101,15 +102,16 @@ def exchange(link: Link, slots: Slots, x: Words, y: Words) -> None:
     slot, previous = link.frame % len(slots.graphs), (link.frame - 1) % len(slots.graphs)
     outbox, inbox = slots.x[slot], slots.y[slot]
     for i in range(x.size):
-        outbox[i] = min(x[i], np.uint32(BLANK - 1))  # still a NaN
-    fence()
+        x[i] = min(x[i], np.uint32(BLANK - 1))  # still a NaN
+    _send(outbox, x)
     if not (link.resides and load(link, "may_reside")):
         _launch(link, slots, slot)
-    _blank(slots.x[previous])
-    _blank(slots.y[previous])
+    _send(slots.x[previous], slots.blanks)
+    _send(slots.y[previous], slots.blanks)
 
     next_health_check = monotonic() + _HEALTH_PERIOD
-    while not _is_complete(inbox):
+    # Watching one line at first leaves the others for the card to write.
+    while inbox[0, 0] == BLANK or not _is_complete(inbox):
         if link.resides and load(_mailbox_at(link.mailbox), "gone"):
             _launch(link, slots, slot)
         elif monotonic() > next_health_check:

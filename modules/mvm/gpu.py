@@ -55,7 +55,7 @@ class GpuProduct:
             undo.callback(setattr, tenant, "allow", None)
             self.close = weakref.finalize(self, undo.pop_all().close)
 
-        self.x = aligned_zeros(4 * tiling.quads, np.float32)
+        self.x = aligned_zeros(4 * tiling.quad_stride, np.float32)
         self.y = aligned_zeros(tiling.blocks * tiling.rows, np.float32)
         bits = (self.x.view(np.uint32), self.y.view(np.uint32))
         self.multiply = Bound(exchange, link, held.slots, *bits)
@@ -108,7 +108,9 @@ class _OnCard:
             resident(grid, block, arguments, shared_mem=tiling.shared_bytes)
 
         graphs = [self._capture(partial(one_frame, slot)) for slot in range(SLOTS)]
-        self.slots = Slots(host_x, host_y, np.array([graph.graphExec for graph in graphs]))
+        launchable = np.array([graph.graphExec for graph in graphs])
+        blanks = np.full(max(host_x[0].size, host_y[0].size), BLANK, np.uint32)
+        self.slots = Slots(host_x, host_y, launchable, blanks)
         if resides:
             resident.max_dynamic_shared_size_bytes = tiling.shared_bytes
             graphs.append(self._capture(every_frame))
