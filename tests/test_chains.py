@@ -152,6 +152,12 @@ def test_waiting_for_a_state_frames_and_a_value(scale):
     scale.resume()
     with pytest.raises(FpsError, match="stopped first"):
         scale.wait(frames=10**6)
+    scale["procinfo.loopcntMax"] = -1
+    scale.run_start()
+    os.kill(scale.processinfo.pid, signal.SIGKILL)
+    scale.wait(20, state="crashed")
+    with pytest.raises(FpsError, match="crashed first"):
+        scale.wait(20, frames=1)
 
 
 def test_attach_shows_the_run_window(tmux, scale):

@@ -168,6 +168,11 @@ def test_a_module_that_runs_once_is_done_before_its_readers_start(bring, home):
     """
     bring(text)
     assert (FPS("c")["status.mask_cnt0"], bring(text)) == (1, [])
+    Stream("mask").keywords["EXPT"] = 3
+    write_snapshot(home / "now.toml")
+    down(home / "p.toml")
+    up(home / "now.toml")
+    assert (Stream("mask").read().sum(), dict(Stream("mask").keywords)) == (3, {"EXPT": 3})
 
 
 def test_a_snapshot_brings_the_same_system_back(bring, home, folder):
@@ -186,6 +191,31 @@ def test_a_snapshot_brings_the_same_system_back(bring, home, folder):
     fps("up", home / "now.toml")
     assert {name: FPS(name).snapshot().values for name in fpsframe.fps_names()} == before
     assert (result(), pids()["s"] == pids()["m"], pids()["idle $one"]) == (wanted, True, None)
+
+
+@pytest.mark.parametrize(
+    "left", [PIPELINE, PIPELINE[PIPELINE.index("[fps.s]") :]], ids=["split", "cut"]
+)
+def test_a_chain_can_be_taken_apart(bring, left):
+    bring('chains = [["s", "m"]]' + PIPELINE)
+    bring(left)
+    assert {FPS(name).processinfo.state for name in pids()} == {"running"}
+    assert len(set(pids().values())) == left.count("[fps.")
+
+
+def test_what_has_been_replaced_or_is_still_read_survives_down(bring, home):
+    bring()
+    FPS("m").remove(force=True)
+    FPS.create("m", "mvm")
+    Stream.create("modes", data=np.full((1, 2, 3), 7, np.float32))
+    FPS.create("other", home / "scale.py", {"sname_in": "cam", "sname_out": "seen"}).run_start()
+    with pytest.raises(BadInput, match="other contents"):
+        bring()
+    down(home / "p.toml")
+    assert (fpsframe.fps_names(), fpsframe.stream_names()) == (
+        ["m", "other"],
+        ["cam", "modes", "seen"],
+    )
 
 
 def test_a_file_as_people_save_it(bring):

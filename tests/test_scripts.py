@@ -163,6 +163,12 @@ def test_a_wait_holds_only_its_own_queue(odd, wait):
     assert [entry.split()[0] for entry in logged("SETVAL")] == ["odd.gain", "odd.n"]
 
 
+def test_exit_lets_the_other_queues_of_a_script_finish(odd):
+    odd.run_start()
+    script("setqindex 1\nrunstop odd\nsetval odd.n 1\nsetqindex 0\nexit\nsetval odd.gain 1\n")
+    assert (odd["n"], odd["gain"]) == (1, 0)
+
+
 def test_waitonconf_waits_for_a_check_under_way(odd):
     odd["procinfo.triggersname"] = "missing"
     with server():

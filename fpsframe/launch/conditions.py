@@ -26,7 +26,9 @@ def wait_for(instance: Instance, goal: Goal, seconds: float | None) -> None:
     if unknown := [key for key in values if key not in params]:
         raise unknown_key(unknown[0], params)
     wanted = {key: coerce(params[key], value) for key, value in values.items()}
-    record, was_live = info.record, info.is_live
+    # One that is only stopped may be about to start; one that has died will bring no frames.
+    record, has_died = info.record, info.state in ("failed", "crashed")
+    was_live = info.is_live or (has_died and bool(frames or loopcnt))
     first, carried = info.loopcnt, 0
     unmet: list[str] = []
 

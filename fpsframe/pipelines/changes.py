@@ -10,8 +10,8 @@ from ..fps import FPS
 from ..parameters.block import fps_names
 from ..parameters.param import Value
 from ..parameters.saved import given_values
+from ..plugins.chains import AFTER
 from ..streams.catalog import remove_streams, stream_info, stream_names, stream_path
-from ..streams.keywords import Commented
 from ..streams.ownership import why_taken
 from ..streams.stream import Stream
 from ..streams.transfer import put
@@ -29,6 +29,14 @@ def _made_by(fps: FPS) -> Iterator[str]:
         with suppress(FpsError):
             if name.startswith(outputs) and stream_info(name).creator == pid:
                 yield name
+
+
+def _why_needed(stream: str) -> str | None:
+    for name in fps_names():
+        with suppress(FpsError, OSError):
+            if (fps := FPS(name)).processinfo.is_live and stream in fps.snapshot().inputs:
+                return f"{name} is reading it"
+    return None
 
 
 def retire(
@@ -51,7 +59,7 @@ def retire(
         ledger.keys.pop(name, None)
         ledger.save()
     for name in (name for name in streams if name not in spare):
-        if reason := why_taken(stream_path(name)):
+        if reason := why_taken(stream_path(name)) or _why_needed(name):
             say(f"kept stream {name}: {reason}")
         elif name in stream_names():
             stream_path(name).unlink()
@@ -98,12 +106,23 @@ class Changes:
             if any(self._needs_stop(fps) for fps in chain if fps.name in present):
                 for name in present.intersection(fps.name for fps in chain):
                     self._stop(FPS(name))
+        self._relink(present)
         for name, stream in plan.streams.items():
             self._provide(name, stream)
         for chain in order:
             changed = [self._configure(fps) for fps in chain]
             if chain[0].starts and (any(changed) or not self._has_done_its_job(chain[0])):
                 self._start(chain)
+
+    def _relink(self, present: set[str]) -> None:
+        """Before any start, or a chain would take in members that are leaving it."""
+        for name in present.intersection(self._ledger.keys):
+            fps, planned = FPS(name), self._plan.fps.get(name)
+            leaving = AFTER in self._differences(planned, fps) if planned else True
+            if leaving and (leader := fps[AFTER]):
+                self._stop(fps)
+                fps[AFTER] = ""
+                self._done(f"unchained {name}", partial(fps.update, {AFTER: leader}))
 
     def keep(self) -> None:
         """What the file no longer names goes last, since that cannot be undone."""
@@ -157,9 +176,7 @@ class Changes:
                 not image or writer_of(self._plan, name) or same_pixels(old.read(), image.data)
             ):
                 return
-            pixels, keywords = old.read(), old.keywords
-            cards: dict[str, Commented] = {k: (v, keywords.comment(k)) for k, v in keywords.items()}
-            undo = partial(put, name, pixels, cards)
+            undo = partial(put, name, old.read(), old.keywords.commented())
         elif name not in self._ledger.streams:
             self._ledger.streams.append(name)
         if image:
@@ -211,8 +228,9 @@ class Changes:
             remove_streams(*made())
 
         self._on_failure(f"started {', '.join(names)}", undo)
-        head.run_start(tmux=self._tmux)
+        head.run_start(tmux=self._tmux or head.has_tmux_session())
         if chain[0].runs_once:
+            self._say(f"waiting for {head.name} to finish")
             head.wait()
             self._changed_streams.update(chain[0].outputs.values())
         self._ledger.streams = list(dict.fromkeys([*self._ledger.streams, *made()]))

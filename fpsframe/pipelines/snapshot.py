@@ -21,25 +21,30 @@ from .plan import FORMAT_VERSION
 def _saved_beside(path: Path, name: str) -> str:
     """Named by its contents, so that the files of an earlier snapshot stay as they were."""
     with Stream(name) as stream:
-        pixels = stream.read()
-    digest = hashlib.blake2b(pixels.tobytes() + repr(pixels.shape).encode(), digest_size=4)
-    file = Path(f"{path.stem}-streams", f"{name}-{pixels.dtype}-{digest.hexdigest()}.npy")
+        pixels, keywords = stream.read(), stream.keywords.commented()
+    described = repr((pixels.shape, pixels.dtype, keywords)).encode()
+    digest = hashlib.blake2b(pixels.tobytes() + described, digest_size=4).hexdigest()
+    fits_holds_it = pixels.dtype.kind != "c" and pixels.dtype.name != "float16"
+    file = Path(f"{path.stem}-streams", f"{name}-{digest}.{'fits' if fits_holds_it else 'npy'}")
     (path.parent / file.parent).mkdir(exist_ok=True)
-    write_image(path.parent / file, pixels)
+    write_image(path.parent / file, pixels, keywords)
     return str(file)
 
 
 def write_snapshot(file: str | os.PathLike[str]) -> None:
     """Every FPS with all its values, and the streams that they read.
 
-    Calibrations are saved in a folder beside the file. A stream that triggers a loop, or that one
-    writes, is declared by its shape.
+    Calibrations are saved in a folder beside the file. A stream that a running loop writes, or
+    that a camera triggers one with, is declared by its shape.
     """
     if not (handles := [FPS(name) for name in fps_names()]):
         raise NotFound("there is no FPS to write down")
     views, existing = [fps.snapshot() for fps in handles], set(stream_names())
-    outputs = tuple(name for view in views for name in view.outputs)
-    flowing = {*outputs, *(view.trigger for view in views)}
+    # One that waits for its restart is meant to run.
+    runs = [fps.processinfo.is_live or bool(fps.processinfo.record.keeper()) for fps in handles]
+    written = {name: live for view, live in zip(views, runs, strict=True) for name in view.outputs}
+    triggers = {view.trigger for view, live in zip(views, runs, strict=True) if live}
+    flowing = {name for name in existing if written.get(name, name in triggers)}
     whole: dict[str, Any] = {"format": FORMAT_VERSION, "streams": {}, "fps": {}}
     with folder.replacing(file) as draft:
         path = draft.with_name(Path(file).name)
@@ -51,8 +56,8 @@ def write_snapshot(file: str | os.PathLike[str]) -> None:
             whole["streams"][name] = (
                 empty if name in flowing else {"file": _saved_beside(path, name)}
             )
-        for fps, view in zip(handles, views, strict=True):
-            own = {"module": view.module, "runstart": fps.processinfo.is_live}
+        for fps, view, live in zip(handles, views, runs, strict=True):
+            own = {"module": view.module, "runstart": live}
             whole["fps"][fps.name] = own | saved.nested(
                 saved.given_values(view.params, view.values)
             )

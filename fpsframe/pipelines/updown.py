@@ -9,10 +9,11 @@ from ..fps import FPS
 from ..parameters.block import fps_names
 from ..streams.catalog import stream_info, stream_names, stream_path
 from ..streams.ownership import why_unreplaceable
+from ..streams.stream import Stream
 from .changes import Changes, Say, retire
 from .ledger import Ledger, one_at_a_time
 from .order import check_together, start_order
-from .plan import Plan, Reasons, read_plan
+from .plan import Plan, Reasons, read_plan, same_pixels
 
 File = str | os.PathLike[str]
 
@@ -21,7 +22,7 @@ def up(file: File, *, tmux: bool = False, say: Say = lambda _: None) -> None:
     """Apply a pipeline file's differences from what runs. A failure undoes them all."""
     reasons = Reasons()
     plan = read_plan(file, reasons)
-    with one_at_a_time():
+    with one_at_a_time(say):
         ledger = Ledger.of(plan.path)
         if not reasons:  # else what is missing from the plan would be blamed on others
             check_together(plan, reasons)
@@ -38,16 +39,16 @@ def up(file: File, *, tmux: bool = False, say: Say = lambda _: None) -> None:
 def down(file: File, *, say: Say = lambda _: None) -> None:
     """Stop what `up` started for this file, and remove what it made. The file may be gone."""
     path = Path(file).expanduser().resolve()
-    with one_at_a_time():
+    with one_at_a_time(say):
         ledger = Ledger.of(path)
-        if ledger == Ledger(str(path)) and not path.exists():
+        if not (Ledger.path_for(path).exists() or path.exists()):
             raise NotFound(f"there is no file {file}, and nothing is up from it")
         retire(ledger, list(dict.fromkeys([*ledger.started, *ledger.keys])), ledger.streams[:], say)
 
 
 def _check_against_present(plan: Plan, ledger: Ledger, reasons: Reasons) -> None:
     """What someone else made is used if it fits, and never replaced."""
-    for name, (wanted, _) in plan.streams.items():
+    for name, (wanted, image) in plan.streams.items():
         if reason := why_unreplaceable(stream_path(name)):
             reasons.append(f"stream {name}: {reason}")
         elif name in stream_names() and name not in ledger.streams:
@@ -55,6 +56,8 @@ def _check_against_present(plan: Plan, ledger: Ledger, reasons: Reasons) -> None
             if found[:3] != wanted[:3]:
                 shapes = f"{found.dtype} {found.shape}, not {wanted.dtype} {wanted.shape}"
                 reasons.append(f"stream {name}: it exists already as {shapes}")
+            elif image and not same_pixels(Stream(name).read(), image.data):
+                reasons.append(f"stream {name}: it exists already with other contents: remove it")
     for name in plan.fps.keys() & set(fps_names()) - set(ledger.fps):
         with reasons.about(f"FPS {name}"):
             if (module := FPS(name).module) != plan.fps[name].source:

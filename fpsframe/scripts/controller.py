@@ -133,15 +133,18 @@ class Controller:
         """Whether anything will happen without a new line."""
         return any(q.under_way or (q.tasks and q.priority) for q in self._queues.values())
 
-    def fail_what_is_paused(self) -> None:
+    def fail_what_is_left(self) -> None:
         for index, queue in self._queues.items():
             if queue.tasks:
-                self._fail(queue.tasks[0], BadInput(f"queue {index} is still paused at the end"))
+                why = "was not done before exit" if queue.priority else "is still paused at the end"
+                self._fail(queue.tasks[0], BadInput(f"queue {index} {why}"))
 
     def _do(self, queue: _Queue, task: Task) -> None:
         try:
             self._journal.write("DEBUG", f"CMDRCV [{task.line}]")
             self._perform(task)
+            if task.verb == "exit":
+                queue.tasks.clear()
             self._journal.write("DEBUG", f'CMDOK "{task.line}"')
         except Exception as error:
             self._fail(task, error)

@@ -78,9 +78,10 @@ def run_script(
         _Session(source.fileno(), log, failures.append, say) as session,
     ):
         controller, began = session.controller, True
-        while not (failures or controller.exited):
+        while not failures:
+            session.at_end |= controller.exited  # other queues may still finish
             if session.at_end and not controller.is_busy:
-                controller.fail_what_is_paused()
+                controller.fail_what_is_left()
                 break
             session.turn(may_wait=not began)
             began = not failures and controller.advance()
@@ -97,6 +98,7 @@ def serve(fifo: str | os.PathLike[str], *, log: str | None = None, say: Say = pr
         while not session.controller.exited:
             began = session.controller.advance()
             session.turn(may_wait=not began)
+        session.controller.fail_what_is_left()
 
 
 @contextmanager

@@ -84,6 +84,9 @@ class Keywords(MutableMapping[str, KeywordValue]):
         """Make these the only keywords."""
         self._store([keyword_record(name, value) for name, value in keywords.items()])
 
+    def commented(self) -> dict[str, Commented]:
+        return {name: (value, self.comment(name)) for name, value in self.items()}
+
     def comment(self, name: str) -> str:
         return _decoded(self._record(name).comment)
 

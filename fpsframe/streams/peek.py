@@ -55,11 +55,10 @@ def stream_details(name: str) -> StreamDetails:
         records = _items(file, layout.KeywordRecord, header.NBkw, at.keywords)
     # Whoever posts signs the semaphores; only some writers keep the trace.
     writers = [*posters, *(record.procwrite_PID for record in trace)]
-    keywords = Keywords(lambda: records)
     return StreamDetails(
         writer=next((pid for pid in writers if pid > 0), None),
         readers=tuple(dict.fromkeys(pid for pid in readers if pid > 0)),
-        keywords={key: (value, keywords.comment(key)) for key, value in keywords.items()},
+        keywords=Keywords(lambda: records).commented(),
     )
 
 

@@ -54,8 +54,7 @@ def save_stream(name: str, file: File, average: int | None = None, timeout: floa
         raise BadInput(f"cannot average {average} frames")
     with Stream(name) as stream:
         data = stream.read() if average is None else _mean(stream, average, timeout)
-        keywords = stream.keywords
-        write_image(file, data, {key: (keywords[key], keywords.comment(key)) for key in keywords})
+        write_image(file, data, stream.keywords.commented())
 
 
 def _mean(stream: Stream, count: int, timeout: float) -> NDArray[Any]:
