@@ -238,7 +238,7 @@ class FPS:
 def remove_fps(name: str, *, force: bool = False) -> None:
     """As `FPS.remove`, but also for a block that is too damaged to open."""
     instance = Instance(name)
-    for info in (instance.run_info, instance.conf_info) if force else ():
+    for info in instance.infos.values() if force else ():
         with suppress(BadFile):
             control.stop(info)
     instance.remove()

@@ -36,7 +36,7 @@ def _clean_fps(instance: Instance) -> list[str]:
         if not instance.path.exists():
             instance.remove_files()
             return [f"the records of {instance.name}, whose FPS is gone"]
-        for info in (instance.run_info, instance.conf_info):
+        for info in instance.infos.values():
             if info.state in ("crashed", "failed") and not info.record.keeper():
                 removed.append(f"the record of {info.name}, which {info.state}")
                 info.path.unlink()

@@ -43,7 +43,7 @@ class Member:
 
     def __init__(self, instance: Instance, role: Role, keeper: int, echo: TextIO | None) -> None:
         self.instance, self.log, self._echo = instance, Log(instance), echo
-        self.info = instance.run_info if role == "run" else instance.conf_info
+        self.info = instance.infos[role]
         self._module = instance.block.schema.module  # and no lock is made for a missing FPS
         with instance.lock:
             with suppress(BadFile):  # a damaged record is replaced

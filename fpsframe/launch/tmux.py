@@ -88,7 +88,7 @@ def close_session(instance: Instance) -> None:
     """What runs in it is stopped first, in the usual way."""
     if _has_session(instance):
         panes = _tmux("list-panes", "-s", "-t", _target(instance), "-F", "#{pane_pid}")
-        for info in (instance.run_info, instance.conf_info):
+        for info in instance.infos.values():
             if {str(info.pid), str(info.record.status.keeper_pid)}.intersection(panes):
                 stop(info)
         _tmux("kill-session", "-t", _target(instance))
@@ -107,7 +107,7 @@ def spawn_in_tmux(instance: Instance, role: Role) -> int:
     settings = _settings(instance)
     # The lock keeps a second start from respawning the window of a first that has just claimed it.
     with instance.lock:
-        info = instance.run_info if role == "run" else instance.conf_info
+        info = instance.infos[role]
         if info.is_live and info.pid:
             return info.pid
         window = f"{open_session(instance)}={role}"

@@ -149,14 +149,14 @@ class Changes:
 
     def _needs_stop(self, planned: PlannedFps) -> bool:
         fps = FPS(planned.name)
-        if fps.module != planned.source or not planned.starts:
-            return (
-                planned.starts or fps.name in self._ledger.started or fps.module != planned.source
-            )
+        if fps.module != planned.source:
+            return True
+        if not planned.starts:
+            return fps.name in self._ledger.started
         resized = (
             name
-            for name, (wanted, _) in self._plan.streams.items()
-            if name in stream_names() and stream_info(name)[:3] != wanted[:3]
+            for name, stream in self._plan.streams.items()
+            if name in stream_names() and not stream.fits(stream_info(name))
         )
         locked = (k for k in self._differences(planned, fps) if not planned.module.params[k].live)
         return any(locked) or any(n in planned.values.values() for n in resized)
@@ -172,7 +172,7 @@ class Changes:
         undo: Callable[[], object] = stream_path(name).unlink
         if name in stream_names():
             old = Stream(name)
-            if stream_info(name)[:3] == wanted[:3] and (
+            if planned.fits(stream_info(name)) and (
                 not image or writer_of(self._plan, name) or same_pixels(old.read(), image.data)
             ):
                 return

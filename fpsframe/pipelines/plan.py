@@ -30,6 +30,9 @@ class PlannedStream(NamedTuple):
     info: StreamInfo
     image: Image | None  # None for one that starts empty
 
+    def fits(self, found: StreamInfo) -> bool:
+        return (found.shape, found.dtype) == (self.info.shape, self.info.dtype)
+
 
 class PlannedFps(NamedTuple):
     name: str

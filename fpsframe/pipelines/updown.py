@@ -48,12 +48,13 @@ def down(file: File, *, say: Say = lambda _: None) -> None:
 
 def _check_against_present(plan: Plan, ledger: Ledger, reasons: Reasons) -> None:
     """What someone else made is used if it fits, and never replaced."""
-    for name, (wanted, image) in plan.streams.items():
+    for name, planned in plan.streams.items():
+        wanted, image = planned
         if reason := why_unreplaceable(stream_path(name)):
             reasons.append(f"stream {name}: {reason}")
         elif name in stream_names() and name not in ledger.streams:
             found = stream_info(name)
-            if found[:3] != wanted[:3]:
+            if not planned.fits(found):
                 shapes = f"{found.dtype} {found.shape}, not {wanted.dtype} {wanted.shape}"
                 reasons.append(f"stream {name}: it exists already as {shapes}")
             elif image and not same_pixels(Stream(name).read(), image.data):

@@ -12,7 +12,7 @@ from ..parameters.lock import WriterLock
 from ..parameters.param import Value
 from ..parameters.schema import Schema, State
 from ..parameters.values import coerce_all
-from ..processinfo.view import ProcessInfo
+from ..processinfo.view import ProcessInfo, Role
 from ..waits import wait_until
 from . import conf, registry
 from .module import Module
@@ -35,6 +35,7 @@ class Instance:
         self.lock = WriterLock(self.path)
         self.run_info = ProcessInfo(self.path, "run")
         self.conf_info = ProcessInfo(self.path, "conf")
+        self.infos: dict[Role, ProcessInfo] = {"run": self.run_info, "conf": self.conf_info}
         self._block: Block | None = None
 
     @property
@@ -187,7 +188,7 @@ class Instance:
         if not os.path.lexists(self.path):
             raise folder.missing("FPS", self.path, SUFFIX)
         with self.lock:
-            for info in (self.run_info, self.conf_info):
+            for info in self.infos.values():
                 with suppress(BadFile):
                     if info.is_live:
                         raise Refused(
