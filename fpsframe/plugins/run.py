@@ -268,6 +268,10 @@ class Run:
         param = self._params[key]
         setattr(self._host.record, attribute(key), to_slot(param, coerce(param, value)))
 
+    def progress(self, done: int, total: int) -> None:
+        """Show how far a long set-up has come."""
+        self.status.progress.total, self.status.progress.done = total, done
+
     def say(self, text: str) -> None:
         """Show a message in `fps ps`, and log it."""
         self._host.say(text)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from .. import folder
 from ..formats import Format, TwoCopies
 
-FORMAT = Format("an fpsframe process record", b"FPSF-PRC", 1)
+FORMAT = Format("an fpsframe process record", b"FPSF-PRC", 2)
 RING_LENGTH = 4096
 UNKNOWN = -1
 _MESSAGE_BYTES = 4096
@@ -20,6 +20,12 @@ _MESSAGE_BYTES = 4096
 # milk's CTRLval and loopstat.
 ORDER_RUN, ORDER_PAUSE, ORDER_STEP, ORDER_EXIT, ORDER_SKIP = 0, 1, 2, 3, 5
 INIT, ACTIVE, PAUSED, STOPPED, FAILED, SKIPPING = range(6)
+
+
+class Progress(ctypes.Structure):
+    """How far a job has come. With a total of 0 there is none."""
+
+    _fields_ = (("done", c_int64), ("total", c_int64))
 
 
 class Status(ctypes.Structure):
@@ -48,6 +54,7 @@ class Status(ctypes.Structure):
         ("triggermode", c_int64),
         ("semaphore", c_int64),
         ("manner", c_int64),
+        ("progress", Progress),
         ("trigger", ctypes.c_char * 80),
     )
 
