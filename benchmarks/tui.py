@@ -30,7 +30,7 @@ SIZES = ((80, 24), (200, 50))
 TALL_ENOUGH_FOR_ALL = (200, 170)
 VIEWS = ("overview", "parameters", "processes", "streams", "pipeline")
 SETTLE_SECONDS, LOAD_SECONDS = 2, 5
-RATE_HZ, FRAMES, ROUNDS = 1000, 2500, 3
+RATE_HZ, FRAMES, ROUNDS = 1000, 1000, 16
 REAL_TIME = 50
 SHAPE = (64, 64)
 
@@ -188,35 +188,36 @@ def _prioritised(priority: int) -> Iterator[None]:
         os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
 
 
-def _disturbance(priority: int) -> None:
+def _disturbance(camera_priority: int, priority: int) -> None:
     frames = np.random.default_rng(0).random((8, *SHAPE), np.float32)
     times: dict[str, list[Any]] = {}
+    own_times: dict[str, list[Any]] = {}
 
     def measure(case: str) -> None:
-        with _prioritised(priority):
+        with _prioritised(camera_priority):
             outputs, latencies, _ = drive("cam", "out", frames, FRAMES, RATE_HZ, SLEEP)
         check(outputs, frames)
         times.setdefault(case, []).append(latencies)
+        own = np.array(loop.processinfo.samples(FRAMES).latencies) / 1000
+        own_times.setdefault(case, []).append(own)
 
     with running(
         RELAY, {"sname_in": "cam", "sname_out": "out", "procinfo.RTprio": priority}
     ) as loop:
-        if denial := loop.processinfo.message:
-            print(f"\nNot measured: {denial}")
-            return
         for _ in range(ROUNDS):
             measure("no panel")
             with panel(SIZES[1]) as terminal:
                 for view in ("overview", "processes", "streams"):
                     terminal.type(str(VIEWS.index(view) + 1))
-                    time.sleep(1)
+                    time.sleep(0.6)
                     measure(view)
-    rows = []
-    for case, rounds in times.items():
-        each = [np.percentile(latencies, 99) for latencies in rounds]
-        rows.append([case, *percentiles(rounds), f"{min(each):.0f} to {max(each):.0f}"])
-    title = f"A loop at {RATE_HZ} Hz and RTprio {priority}: from its input to its output, µs."
-    report(title, ("beside it", "p50", "p99", "p99.9", "p99 by round"), rows)
+            measure("no panel, again")
+    rows = [[case, *percentiles(own_times[case]), *percentiles(times[case])] for case in times]
+    title = (
+        f"A camera at {RATE_HZ} Hz and RTprio {camera_priority}, and a loop at RTprio {priority}. "
+        "µs from input to output, and then to the output's arrival in the camera's process."
+    )
+    report(title, ("beside it", *["p50", "p99", "p99.9"] * 2), rows)
 
 
 def main() -> None:
@@ -228,8 +229,13 @@ def main() -> None:
             time.sleep(0.005)
         _load(cam)
         _promptness()
-    for priority in (0, REAL_TIME):
-        _disturbance(priority)
+    _disturbance(0, 0)
+    try:
+        # A real camera does not wait for a repaint.
+        _disturbance(REAL_TIME, 0)
+        _disturbance(REAL_TIME, REAL_TIME)
+    except PermissionError:
+        print("\nNot measured: real-time priority was denied.")
 
 
 if __name__ == "__main__":

@@ -238,3 +238,19 @@ async def test_the_palette_the_help_and_the_mouse(scale):
         await operator.press("R", "escape", "R", "escape")
         await operator.sees("▌other")
     assert FPS("other").processinfo.pid is None
+
+
+@driven
+async def test_the_panel_keeps_off_a_busy_loops_cpu_and_confines_no_loop(scale):
+    cpus = os.sched_getaffinity(0)
+    if len(cpus) < 2:
+        pytest.skip("needs two CPUs")
+    values = {"sname_out": "spots", "procinfo.taskset": str(max(cpus))}
+    FPS.create("spots", EXAMPLES / "spots.py", values).run_start()
+    async with panel() as operator:
+        await operator.until(lambda: os.sched_getaffinity(0) == cpus - {max(cpus)})
+        await operator.press("R")
+        await operator.sees(r"▌scale .*● running")
+        assert os.sched_getaffinity(scale.processinfo.pid) == cpus
+        FPS("spots").run_stop()
+        await operator.until(lambda: os.sched_getaffinity(0) == cpus)

@@ -6,7 +6,7 @@ import re
 import time
 from contextlib import asynccontextmanager
 
-from fpsframe.tui import Panel
+from fpsframe.tui import Panel, courtesy
 from textual.geometry import Region
 
 SMALL, LARGE = (80, 24), (160, 48)
@@ -70,5 +70,8 @@ class Operator:
 
 @asynccontextmanager
 async def panel(size=LARGE):
-    async with Panel().run_test(size=size, notifications=True) as pilot:
-        yield Operator(pilot)
+    try:
+        async with Panel().run_test(size=size, notifications=True) as pilot:
+            yield Operator(pilot)
+    finally:
+        courtesy.use_any_cpu()

@@ -11,6 +11,8 @@ from typing import TypeVar
 from fpsframe import FpsError
 from fpsframe.errors import explain
 
+from . import courtesy
+
 Result = TypeVar("Result")
 
 
@@ -54,8 +56,13 @@ class Jobs:
         self, name: str, what: str, call: Callable[[], Result], *, overtakable: bool = False
     ) -> Result:
         """Later jobs wait for this one, unless it is `overtakable`, as a start is by a stop."""
+
+        def anywhere() -> Result:
+            courtesy.use_any_cpu()
+            return call()
+
         with self.noting(name, what):
             async with self._turns[name]:
                 if not overtakable:
-                    return await in_thread(call)
-            return await in_thread(call)
+                    return await in_thread(anywhere)
+            return await in_thread(anywhere)

@@ -13,6 +13,7 @@ from fpsframe import FPS, FpsError, Snapshot, StreamDetails, StreamInfo
 from fpsframe.errors import explain
 from fpsframe.processinfo.view import LIVE_STATES
 
+from . import courtesy
 from .flow import Wiring
 from .rates import Meter
 
@@ -120,6 +121,8 @@ class Survey:
         self.loops = {name: self.loops.get(name) or Loop(name) for name in names}
         for name in names:
             self.loop(name)
+        running = (loop for loop in self.loops.values() if loop.state == "running")
+        courtesy.keep_off(loop.read(lambda fps: fps.processinfo.busy_cpu) for loop in running)
 
     def loop(self, name: str | None) -> Loop | None:
         """One FPS as it is this instant."""

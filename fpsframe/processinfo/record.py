@@ -73,6 +73,7 @@ _FILE_BYTES = _MESSAGE_AT + TwoCopies.size(_MESSAGE_BYTES)
 class KernelView(NamedTuple):
     state: str
     start_ticks: int
+    cpu: int  # where its main thread ran last
 
 
 def kernel_view(pid: int) -> KernelView | None:
@@ -84,7 +85,9 @@ def kernel_view(pid: int) -> KernelView | None:
         return None
     state, threads = fields[0].decode(), int(fields[17])
     # The main thread turns zombie first; files and locks go with the last thread.
-    return None if state in "ZX" and threads <= 1 else KernelView(state, int(fields[19]))
+    if state in "ZX" and threads <= 1:
+        return None
+    return KernelView(state, int(fields[19]), int(fields[36]))
 
 
 def _if_same(pid: int, start_ticks: int) -> KernelView | None:

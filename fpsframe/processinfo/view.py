@@ -16,6 +16,7 @@ Role = Literal["run", "conf"]
 ProcessState = Literal["starting", "running", "paused", "stalled", "stopped", "failed", "crashed"]
 LIVE_STATES = ("starting", "running", "paused", "stalled")
 _STALLED_AFTER_NS = 800_000_000
+_BUSY_FOR_NS = 2_000_000_000
 _MANNERS = ("sleep", "spin", "spin when due")
 
 
@@ -79,6 +80,13 @@ class ProcessInfo:
     def pid(self) -> int | None:
         """Of the present process, or else of the last one."""
         return int(self.record.status.pid) or None
+
+    @property
+    def busy_cpu(self) -> int | None:
+        """The CPU that the loop was last on, unless it has had nothing to do for a while."""
+        record = self.record
+        is_busy = time.monotonic_ns() - record.status.last_step < _BUSY_FOR_NS
+        return process.cpu if is_busy and (process := record.process()) else None
 
     @property
     def message(self) -> str:
