@@ -6,6 +6,7 @@ from .lazy import lazy_names
 from .parameters import param as param
 
 if TYPE_CHECKING:
+    from .calls import call as call
     from .errors import BadFile as BadFile
     from .errors import BadInput as BadInput
     from .errors import FpsError as FpsError
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
     from .pipelines.updown import up as up
     from .plugins.conf import Conf as Conf
     from .plugins.module import Module as Module
-    from .plugins.once import call as call
     from .plugins.registry import find_module as find_module
     from .plugins.registry import module_names as module_names
     from .plugins.run import Run as Run
@@ -53,6 +53,7 @@ if TYPE_CHECKING:
     from .streams.writing import end_update as end_update
 
 _HOMES = {
+    ".calls": ["call"],
     ".errors": ["BadFile", "BadInput", "FpsError", "NotFound", "Refused", "Timeout", "UnknownKey"],
     ".folder": ["shared_folder"],
     ".fps": ["FPS", "remove_fps"],
@@ -66,7 +67,6 @@ _HOMES = {
     ".pipelines.updown": ["down", "up"],
     ".plugins.conf": ["Conf"],
     ".plugins.module": ["Module"],
-    ".plugins.once": ["call"],
     ".plugins.registry": ["find_module", "module_names"],
     ".plugins.run": ["Run", "Step"],
     ".processinfo.system": ["process_name"],

@@ -1,5 +1,6 @@
 """The shared folder: where it is, what may be named in it, and how files appear there whole."""
 
+import fcntl
 import mmap
 import os
 import stat
@@ -11,7 +12,7 @@ from .errors import BadFile, BadInput, FpsError, NotFound, Refused, did_you_mean
 
 MILK_FOLDER = Path("/milk/shm")
 MAX_NAME_BYTES = 79  # what milk's stream header holds
-DRAFT_PREFIX = ".fpsframe-draft-"
+DRAFT_PREFIX, SPOOL_PREFIX = ".fpsframe-draft-", ".fpsframe-spool-"
 
 
 def shared_folder() -> Path:
@@ -97,20 +98,29 @@ def draft_of(path: Path) -> Iterator[Path]:
             draft.unlink()
 
 
-@contextmanager
-def replacing(file: str | os.PathLike[str]) -> Iterator[Path]:
-    """A path to write a user's file at; it takes the place of `file` only once it is complete."""
+def replaceable(file: str | os.PathLike[str]) -> Path:
     path = Path(os.path.realpath(os.path.expanduser(file)))
     if not path.parent.is_dir():
         raise NotFound(f"there is no folder {path.parent}")
     if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
         raise Refused(f"{path} is not a file that you may replace")
+    return path
+
+
+def sync(path: Path) -> None:
+    with opened(path, os.O_RDONLY) as (descriptor, _):
+        os.fsync(descriptor)
+
+
+@contextmanager
+def replacing(file: str | os.PathLike[str]) -> Iterator[Path]:
+    """A path to write a user's file at; it takes the place of `file` only once it is complete."""
+    path = replaceable(file)
     with draft_of(path) as draft:
         yield draft
         with suppress(FileNotFoundError):
             draft.chmod(stat.S_IMODE(path.stat().st_mode))
-        with opened(draft, os.O_RDONLY) as (descriptor, _):
-            os.fsync(descriptor)
+        sync(draft)
         draft.replace(path)
 
 
@@ -154,3 +164,21 @@ def opened(path: Path, flags: int) -> Iterator[tuple[int, os.stat_result]]:
         yield descriptor, found
     finally:
         os.close(descriptor)
+
+
+def shared_lock(path: Path) -> int | None:
+    """A descriptor that keeps the file from `remove_unless_locked`; None if it is not there."""
+    with suppress(FileNotFoundError), opened(path, os.O_RDONLY | os.O_NOFOLLOW) as (held, found):
+        fcntl.flock(held, fcntl.LOCK_SH)
+        if is_file_at(path, found.st_ino):
+            return os.dup(held)
+    return None
+
+
+def remove_unless_locked(path: Path) -> bool:
+    with suppress(OSError, BadFile), opened(path, os.O_RDONLY) as (descriptor, found):
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if is_file_at(path, found.st_ino):
+            path.unlink()
+            return True
+    return False

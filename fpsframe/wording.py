@@ -31,7 +31,9 @@ def situation(process: Mapping[str, Any]) -> str:
     """What there is to say about a process beside its state, from `ProcessInfo.as_dict()`."""
     idle = process["idle_s"] or 0
     # Only a timeout tells a silent input from a long least period.
+    done = process["progress"]
     parts = {
+        f"{int(100 * (done or 0))}% done": done is not None and done < 1,
         f"no {'input' if process['timeouts'] else 'step'} for {figure(idle)} s": idle
         > IDLE_SECONDS,
         "skipping the computation": process["skipping"],

@@ -63,7 +63,7 @@ def test_the_centroider_takes_a_reference(start, named):
     loop.update({"refframes": 2, "takeref": True})
     for frame in frames[:2]:
         answer(cam, out, frame)
-    until(lambda: "took a reference" in loop.processinfo.message)
+    until(lambda: "took a new ref" in loop.processinfo.message)
     np.testing.assert_allclose(Stream(named or "out_ref").read(), centroids[:2].mean(0), atol=1e-5)
     np.testing.assert_allclose(
         answer(cam, out, frames[2]), centroids[2] - centroids[:2].mean(0), atol=1e-5

@@ -99,6 +99,11 @@ def count(number: int, style: str = INK) -> Span:
     return Span(f"{number:.0e}", style)
 
 
+def bar(share: float, width: int = 12) -> str:
+    full = int(min(max(share, 0), 1) * width)
+    return "▰" * full + "▱" * (width - full)
+
+
 def sparkline(values: list[int], width: int) -> str:
     """Each character is the peak of its share of the values, on a scale from zero."""
     share = max(len(values) // width, 1)

@@ -15,6 +15,8 @@ def remarks(loop: Loop, control: Control) -> list[Span]:
     process, conf, snapshot = loop.process(), loop.process("conf"), loop.snapshot
     problems = [str(problem) for problem in snapshot.problems] if snapshot else []
     last = situation(process) if process else ""
+    if process and loop.is_live and process["progress"] is not None:
+        last = f"{look.bar(process['progress'])} {last}"
     refusal = control.refusal(loop)
     # A start that CONF refused, or that failed, has left its reason in the shared folder.
     if refusal and not any(reason in refusal for reason in filter(None, (*problems, last))):

@@ -7,6 +7,7 @@ import click
 from fpsframe import FPS
 
 from .group import assignments, fps_argument, main, remark, tmux_option
+from .progress import showing_jobs
 
 
 @main.command()
@@ -16,7 +17,8 @@ def runstart(name: str, tmux: bool) -> None:
     """Start RUN, and return once its loop waits for frames."""
     fps = FPS(name)
     was_live = fps.processinfo.is_live
-    fps.run_start(tmux=tmux)
+    with showing_jobs(lambda: [name]):
+        fps.run_start(tmux=tmux)
     state, message = fps.processinfo.state, fps.processinfo.message
     if was_live and state != "running":
         remark(f"{name} was started before, and is {state}")
@@ -91,4 +93,5 @@ def skip(name: str) -> None:
 @click.option("--timeout", type=click.FloatRange(0), help="Fail after this many seconds.")
 def wait(name: str, words: tuple[str, ...], timeout: float | None, **conditions: Any) -> None:
     """Wait until all that is given holds; with nothing given, until RUN ends well."""
-    FPS(name).wait(timeout, values=assignments(words), **conditions)
+    with showing_jobs(lambda: [name]):
+        FPS(name).wait(timeout, values=assignments(words), **conditions)

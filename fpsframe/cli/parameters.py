@@ -14,7 +14,9 @@ from .group import (
     module_names,
     remark,
     settings,
+    unwind_on_signals,
 )
+from .progress import progress_bar
 
 module_argument = click.argument("module", shell_complete=module_names)
 settings_argument = click.argument(
@@ -114,8 +116,7 @@ def call(module: str, words: tuple[str, ...], plot: str | None) -> None:
     Any stream may be a file, and the first input may be a folder or a cube of frames. An output
     that is not named is printed as CSV.
     """
-    from .progress import progress_bar
-
+    unwind_on_signals()
     with progress_bar(module) as show:
         written = fpsframe.call(module, assignments(words), plot=plot, say=remark, progress=show)
     for name, dtype, shape in written:

@@ -10,6 +10,7 @@ from fpsframe import FPS
 from fpsframe.wording import printable
 
 from .group import file_argument, fps_argument, main, remark, tmux_option, unwind_on_signals
+from .progress import showing_jobs
 
 log_option = click.option("--log", type=click.Path(), help="Append milk's controller log here.")
 
@@ -41,7 +42,8 @@ def serve(fifo: str, log: str | None) -> None:
 def up(file: str, tmux: bool) -> None:
     """Bring up a pipeline file, or apply its changes. A failure undoes them."""
     unwind_on_signals()
-    fpsframe.up(file, tmux=tmux, say=_tell)
+    with showing_jobs(fpsframe.fps_names):
+        fpsframe.up(file, tmux=tmux, say=_tell)
 
 
 @main.command()

@@ -6,19 +6,21 @@ from typing import Any
 import click
 
 import fpsframe
-from fpsframe import FpsError, wording
+from fpsframe import FpsError, Refused, wording
 from fpsframe.errors import explain
+from fpsframe.streams.layout import DATATYPES
 from fpsframe.wording import printable
 
 from . import output
 from .group import file_argument, json_option, main, remark, stream_names
 
+_DTYPES = [name for name, _ in DATATYPES.values()]
 stream_argument = click.argument("name", shell_complete=stream_names)
 
 
 @main.group()
 def stream() -> None:
-    """List, inspect, remove, load and save streams."""
+    """List, inspect, create, remove, load and save streams."""
 
 
 def _described(name: str) -> dict[str, Any]:
@@ -71,6 +73,18 @@ def info(name: str, as_json: bool) -> None:
         if value is not None:
             click.echo(printable(f"{key:<13} {value}"))
     return None
+
+
+@stream.command()
+@click.argument("name")
+@click.argument("shape", nargs=-1, required=True, type=click.IntRange(1))
+@click.option("--dtype", type=click.Choice(_DTYPES), default="float32", show_default=True)
+def create(name: str, shape: tuple[int, ...], dtype: str) -> None:
+    """Make a stream of zeros, such as a mirror's channel. One that fits is left as it is."""
+    if name not in fpsframe.stream_names():
+        fpsframe.Stream.create(name, shape, dtype).close()
+    elif ((old := fpsframe.stream_info(name)).shape, old.dtype) != (shape, dtype):
+        raise Refused(f"stream {name!r} exists already as {old.dtype} {old.shape}: remove it first")
 
 
 @stream.command()

@@ -24,6 +24,8 @@ def clean() -> list[str]:
             with suppress(OSError):
                 (home / entry).unlink()
                 removed.append(f"the unfinished file {entry}")
+        elif entry.startswith(folder.SPOOL_PREFIX) and folder.remove_unless_locked(home / entry):
+            removed.append(f"the spool {entry}, whose reader is gone")
     for name in sorted({found[1] for found in map(_COMPANION.fullmatch, entries) if found}):
         with suppress(FpsError, OSError):
             removed += _clean_fps(Instance(name))

@@ -18,6 +18,7 @@ from .log import Log
 
 START_SECONDS = 300.0  # the first start compiles
 _OBEY_SECONDS = 5.0
+_CLOSING_SECONDS = 30.0
 _STEP_SECONDS = 0.5  # on a silent input, the step is left pending after this
 # How long each means of stopping is given: the control word, then the signals.
 _ESCALATION = ((None, 2.0), (signal.SIGTERM, 1.0), (signal.SIGKILL, 10.0))
@@ -110,10 +111,13 @@ def start(instance: Instance, info: ProcessInfo, spawn: Spawn, seconds: float) -
     if not (was_live := _is_live(head)):
         _launch(chain[0], head, spawn, seconds)
     status = head.record.status
-    if not wait_until(lambda: status.loopstat != layout.INIT or not head.is_live, seconds):
-        if not was_live:
-            stop(head)
-        raise Timeout(f"{refusal}: it was not ready within {seconds:g} s")
+    done = 0
+    while not wait_until(lambda: status.loopstat != layout.INIT or not head.is_live, seconds):
+        if status.progress.done == done:  # a long job is given time for as long as it gets on
+            if not was_live:
+                stop(head)
+            raise Timeout(f"{refusal}: it was not ready within {seconds:g} s")
+        done = status.progress.done
     if not head.is_live:
         _await_exit(head.record, _OBEY_SECONDS)
         _raise_if_ended_badly(info if info.pid == head.pid else head, refusal)
@@ -152,10 +156,15 @@ def _end(info: ProcessInfo, record: Record) -> None:
                 os.kill(status.pid, number)
             if (view := record.process()) and view.state == "T":
                 os.kill(status.pid, signal.SIGCONT)
-        if _await_exit(record, seconds):
+        if _await_exit(record, seconds) or (number is None and _closes_in_time(record)):
             _mark_stopped(info, f"ended by {number.name}" if number else "died as it stopped")
             return
     raise Timeout(f"{info.name} (process {status.pid}) is still there after SIGKILL")
+
+
+def _closes_in_time(record: Record) -> bool:
+    """Such as a recorder, which still has frames to put on a slow disk."""
+    return bool(record.status.closing) and _await_exit(record, _CLOSING_SECONDS)
 
 
 def _mark_stopped(info: ProcessInfo, message: str) -> None:

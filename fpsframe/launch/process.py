@@ -10,6 +10,7 @@ import time
 import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
+from itertools import zip_longest
 from typing import TYPE_CHECKING, TextIO, cast
 
 from ..errors import BadFile, FpsError, Refused
@@ -18,6 +19,7 @@ from ..plugins import registry
 from ..plugins.chains import chain_of
 from ..plugins.instance import Instance
 from ..processinfo.record import ACTIVE, FAILED, INIT, ORDER_EXIT, STOPPED, Record
+from ..processinfo.settings import thread_count
 from ..processinfo.view import Role
 from .log import Log, Tee, stamped
 
@@ -120,8 +122,10 @@ class Process:
 
     def _end(self, loopstat: int, reason: str) -> None:
         cause = self._cause()
-        for member in self._members:
-            member.say(reason if member is cause else f"ended with {cause.info.name}: {reason}")
+        last_words = self._chain.last_words if self._chain else []
+        for member, last_word in zip_longest(self._members, last_words):
+            ending = reason if member is cause else f"ended with {cause.info.name}: {reason}"
+            member.say(f"{ending}; {last_word}" if last_word else ending)
         for member in self._members:
             member.record.status.loopstat = loopstat
 
@@ -136,7 +140,8 @@ class Process:
         wishes = (
             member.instance.block.state.values["procinfo.NBthread"] for member in self._members
         )
-        os.environ.update(dict.fromkeys(_THREAD_SETTINGS, str(max(1, *map(int, wishes)))))
+        threads = max(thread_count(int(wish)) for wish in wishes)
+        os.environ.update(dict.fromkeys(_THREAD_SETTINGS, str(threads)))
         from ..loop.chain import Chain
 
         self._chain = Chain(

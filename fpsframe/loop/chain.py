@@ -13,7 +13,7 @@ from ..plugins.instance import Instance
 from ..processinfo import scheduling
 from ..processinfo.record import Record
 from ..processinfo.settings import parse_cpus
-from .engine import COUNT_REACHED, TOLD_TO_EXIT, run_loop
+from .engine import COUNT_REACHED, JOB_DONE, TOLD_TO_EXIT, run_loop
 from .runner import Runner
 from .stage import Stage
 
@@ -61,7 +61,12 @@ class Chain:
             if any(denials):
                 say("; ".join(filter(None, denials)))
             gc.freeze()  # or a collection would walk through all of numba in mid-step
+            cleanup.callback(self._say_closing)
             return self._loop()
+
+    def _say_closing(self) -> None:
+        for runner in self._runners:
+            runner.status.closing = True
 
     def _check_link(self, runner: Runner) -> None:
         triggers = runner.program.taps[:1] if runner.program else []
@@ -87,6 +92,9 @@ class Chain:
                 raise error
             if outcome == TOLD_TO_EXIT:
                 return "stopped on request"
+            if outcome == JOB_DONE:
+                self._say_closing()
+                return f"finished: {programs[self.at_work].finish_job()}"
             if outcome == COUNT_REACHED:
                 steps = self._runners[self.at_work].status.loopcnt
                 return f"finished after {steps} steps (procinfo.loopcntMax)"
@@ -95,6 +103,11 @@ class Chain:
                 self.at_work = index
                 self._runners[index].follow_changes()
             self.at_work = 0
+
+    @property
+    def last_words(self) -> list[str]:
+        """What each member that was set up had to say at the end, if anything."""
+        return [runner.last_word for runner in self._runners]
 
     def _heartbeat(self, index: int) -> int:
         return int(self._runners[index].status.heartbeat)

@@ -15,13 +15,31 @@ from ..processinfo.record import (
 from ..processinfo.settings import DELAY, IMMEDIATE, ON_CNT0, ON_SEMAPHORE, WAIT_AUTO, WAIT_SPIN
 from ..streams.port import header_at, port_at
 from ..streams.reading import hold_semaphore
-from ..streams.waiting import SLEEP, SPIN, SPIN_WHEN_DUE, WAKE_UP_MARGIN, await_frame
+from ..streams.waiting import (
+    SLEEP,
+    SPIN,
+    SPIN_WHEN_DUE,
+    WAKE_UP_MARGIN,
+    await_frame,
+    has_new_frame,
+    poll_period,
+)
 from .frame import DONE, NEEDS_PYTHON, NO_FRAME, do_frame, refresh_parameters
-from .stage import Stage, feed_at, integer_at, real_at, settings_at, stage_at, status_at
+from .stage import (
+    Stage,
+    feed_at,
+    integer_at,
+    progress_at,
+    real_at,
+    settings_at,
+    stage_at,
+    status_at,
+)
 
-TOLD_TO_EXIT, COUNT_REACHED = -1, -2
+TOLD_TO_EXIT, COUNT_REACHED, JOB_DONE = -1, -2, -3
 _SLICE = 20 * MILLISECOND  # no wait is longer, so orders are obeyed however silent the input
 _PAUSED_NAP = 5 * MILLISECOND
+_CATCHING_UP_AT_EXIT = SECOND
 
 
 @compiled
@@ -53,6 +71,14 @@ def _earliest_start(stage: Stage) -> int:
 
 
 @compiled
+def _has_anything_else_changed(stage: Stage) -> bool:
+    for index in range(1, stage.feed_count):
+        if has_new_frame(port_at(feed_at(stage.feeds, index).port), ON_CNT0):
+            return True
+    return bool(stage.generation != stage.stepped_generation)
+
+
+@compiled
 def _await_trigger(stage: Stage, mode: int, now: int, deadline: int) -> bool:
     status, settings, manner = status_at(stage.status), settings_at(stage.record), _manner(stage)
     status.triggermode, status.manner = mode, manner
@@ -62,7 +88,8 @@ def _await_trigger(stage: Stage, mode: int, now: int, deadline: int) -> bool:
     if mode == IMMEDIATE:
         return True
     if mode == DELAY:
-        period = int(settings.procinfo_triggerdelay * SECOND)
+        seconds = 1 / real_at(stage.rate).value if stage.rate else settings.procinfo_triggerdelay
+        period = int(min(seconds, 1e9) * SECOND)
         # Steps keep to a grid, but a late one starts a new grid rather than a burst.
         due = max(stage.due + period, now - period // 2) if stage.due else now
         if not _await_moment(due, manner, now, deadline):
@@ -70,7 +97,12 @@ def _await_trigger(stage: Stage, mode: int, now: int, deadline: int) -> bool:
         stage.due = due
         return True
     port = feed_at(stage.feeds).port
+    stirred = stage.wakes_on_any_change and _has_anything_else_changed(stage)
+    if stage.wakes_on_any_change:  # only one semaphore can be waited on
+        deadline = now if stirred else min(deadline, now + poll_period(now - stage.stirred))
     arrived = await_frame(port, mode, manner, deadline)
+    if stirred and not arrived:
+        stage.mode, stage.stirred, arrived = IMMEDIATE, now, True
     status.semaphore = port_at(port).semaphore
     timeout = int(settings.procinfo_triggertimeout * SECOND)
     if arrived:
@@ -107,6 +139,17 @@ def _trigger_mode(stage: Stage) -> int:
 
 
 @compiled
+def _owes_frames(stage: Stage, now: int) -> bool:
+    """A loop that does every frame does those that came before it was told to exit."""
+    if not stage.feed_count or not feed_at(stage.feeds).in_order or stage.paused:
+        return False
+    port = port_at(feed_at(stage.feeds).port)
+    if not stage.told_at:
+        stage.told_at, stage.last_owed = now, load(header_at(port.header), "cnt0")
+    return bool(port.seen < stage.last_owed and now < stage.told_at + _CATCHING_UP_AT_EXIT)
+
+
+@compiled
 def _begin(stage: Stage) -> None:
     status = status_at(stage.status)
     status.looping_since = status.heartbeat = monotonic()
@@ -126,7 +169,9 @@ def _turn(stage: Stage, patience: int) -> int:
     if load(stage, "interrupt") or (refresh_parameters(stage) and stage.returns_on_change):
         return NEEDS_PYTHON
     order = load(status, "control")
-    if order == ORDER_EXIT:
+    if stage.job and progress_at(stage.job).done >= progress_at(stage.job).total:
+        return JOB_DONE
+    if order == ORDER_EXIT and not _owes_frames(stage, now):
         return TOLD_TO_EXIT
     if 0 <= settings_at(stage.record).procinfo_loopcntMax <= status.loopcnt:
         return COUNT_REACHED
@@ -156,7 +201,7 @@ def _turn(stage: Stage, patience: int) -> int:
 def run_loop(stages: int, count: int) -> tuple[int, int]:
     """Runs a chain of stages, of which only the first waits. A lone module is a chain of one.
 
-    Gives TOLD_TO_EXIT, COUNT_REACHED, NEEDS_PYTHON or STEP_RAISED, and the stage that it is for.
+    Gives a reason to end, NEEDS_PYTHON or STEP_RAISED, and the stage that it is for.
     """
     for index in range(count):
         if not status_at(stage_at(stages, index).status).looping_since:

@@ -7,6 +7,7 @@ from ..native.libc import MICROSECOND, MILLISECOND, SECOND, monotonic, tai
 from ..native.memory import copy_bytes, fence, load, store, swap_if
 from ..processinfo.record import ORDER_PAUSE, ORDER_RUN, RING_LENGTH, UNKNOWN
 from ..processinfo.settings import DELAY, IMMEDIATE, LIMIT_PAUSES
+from ..streams.backlog import stamp_at, take_next
 from ..streams.port import header_at, port_at
 from ..streams.reading import TORN, take
 from ..streams.waiting import note_arrival
@@ -44,9 +45,16 @@ def refresh_parameters(stage: Stage) -> bool:
 
 @compiled
 def _fetch(feed: Feed, patience: int) -> int:
-    advance = take(feed.port, feed.target, patience)
-    if advance != TORN and feed.convert:
-        invoke(feed.convert)
+    if feed.in_order:
+        advance = take_next(feed.port, feed.target, patience)
+    else:
+        advance = take(feed.port, feed.target, patience)
+    if advance != TORN:
+        port, stamp = port_at(feed.port), stamp_at(feed.stamp)
+        stamp.cnt0, stamp.atime, stamp.writetime = port.seen, port.atime, port.writetime
+        stamp.advance = advance
+        if feed.convert:
+            invoke(feed.convert)
     return advance
 
 
@@ -138,7 +146,7 @@ def do_frame(stage: Stage, mode: int, computing: bool, started: int) -> int:
             port_at(cause).seen -= advance
         return NEEDS_PYTHON
 
-    calls = load(stage, "calls")
+    calls, stage.stepped_generation = load(stage, "calls"), stage.generation
     outcome = invoke(integer_at(calls).value) if computing else FALSE
     if outcome == RAISED:
         return STEP_RAISED

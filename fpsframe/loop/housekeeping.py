@@ -34,6 +34,7 @@ class Housekeeping:
             self._stage.interrupt = True
         for tap in program.taps:
             self._report(tap.source.name, self._trouble(tap))
+        self._outputs.serve_spools()
         program.rebuild_if_rewritten()
         self.share_seat(wants_seat)
         self._report_overruns()

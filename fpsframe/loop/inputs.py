@@ -1,5 +1,6 @@
 """Ties a step's input arrays to streams."""
 
+import ctypes
 import functools
 from typing import Any
 
@@ -11,8 +12,11 @@ from ..folder import is_file_at
 from ..native.bound import Bound
 from ..native.compiler import compiled
 from ..native.memory import CACHE_LINE, aligned_zeros
+from ..streams.backlog import Stamp
 from ..streams.catalog import StreamInfo, stream_path
 from ..streams.mapping import Mapping, open_mapping
+from ..streams.ownership import run_writer
+from ..waits import wait_until
 from .stage import Feed
 
 
@@ -34,6 +38,12 @@ def _float16_table() -> NDArray[np.float32]:
     return np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)
 
 
+def _request_spool(mapping: Mapping) -> None:
+    mapping.spool.request()
+    if run_writer(mapping.inode):  # it looks ten times a second; others at each frame
+        wait_until(lambda: mapping.spool.is_fed, 0.5)
+
+
 class Tap:
     """One input stream. `array` is None for a trigger whose pixels are not wanted.
 
@@ -47,12 +57,15 @@ class Tap:
         source: StreamInfo,
         array: NDArray[Any] | None,
         converts: bool,
+        stamp: Stamp,
         *,
         calibration: bool,
+        in_order: bool = False,
     ) -> None:
         self.key, self.source, self.calibration = key, source, calibration
         self.path = stream_path(source.name)
         self._array, self._converts = array, converts
+        self._stamp, self._in_order = stamp, in_order
         self._refused: Mapping | None = None  # kept open, so that its inode is not reused
         mapping = open_mapping(self.path)
         if not self.fits(mapping):
@@ -62,6 +75,8 @@ class Tap:
             mapping.port.seen = -1  # it may have changed since RUN read it
 
     def _attach(self, mapping: Mapping) -> None:
+        if self._in_order:
+            _request_spool(mapping)
         array, half = self._array, mapping.dtype == np.float16
         self.mapping, self._landing, self._converter = mapping, array, None
         if array is not None and (self.calibration or array.dtype != mapping.dtype):
@@ -83,6 +98,8 @@ class Tap:
             convert=self._converter.address if self._converter else 0,
             # A value as small as a flux costs no more to copy than to check.
             every_step=not self.calibration or self.mapping.pixels.nbytes <= CACHE_LINE,
+            in_order=self._in_order,
+            stamp=ctypes.addressof(self._stamp),
         )
 
     def is_current(self) -> bool:

@@ -1,5 +1,6 @@
 """Ties a step's outputs to streams, of which it must be the only RUN to write."""
 
+import ctypes
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -12,6 +13,10 @@ from ..streams.catalog import stream_path
 from ..streams.mapping import Mapping, create_mapping, new_header, open_mapping
 from ..streams.ownership import own, why_unreplaceable
 from ..streams.writing import publish
+
+
+def publish_whole(output: Output) -> None:
+    publish(ctypes.addressof(output.port), output.array.ctypes.data, 0, 0, 0, 0)
 
 
 class Outputs:
@@ -27,6 +32,10 @@ class Outputs:
 
     def are_current(self) -> bool:
         return all(is_file_at(path, held.inode) for path, held in tuple(self._mappings.items()))
+
+    def serve_spools(self) -> None:
+        for mapping in self._mappings.values():
+            mapping.spool.serve()
 
     def attach(self, wanted: Sequence[tuple[str, Output]], read: dict[str, str]) -> None:
         """Reuse or create each named stream, and point its output's port at it.
@@ -46,9 +55,10 @@ class Outputs:
         for path, (_, output) in zip(paths, wanted, strict=True):
             mapping = mappings[path] = self._fitting(path, output) or self._create(path, output)
             mapping.header.write = 0  # a writer that died may have left it up
+            mapping.spool.serve()
             output.point_at(mapping.port)
             if output.published == "once":
-                publish(mapping.address, output.array.ctypes.data, 0, 0, 0, 0)
+                publish_whole(output)
         self._mappings = mappings
         for inode in self._locks.keys() - {mapping.inode for mapping in mappings.values()}:
             os.close(self._locks.pop(inode))

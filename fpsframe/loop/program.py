@@ -9,11 +9,12 @@ from ..errors import FpsError, explain
 from ..parameters.schema import attribute, slot_code
 from ..plugins.module import Module
 from ..plugins.run import Host, Run, Step
+from ..streams.backlog import Stamp
 from ..streams.catalog import StreamInfo, stream_info
 from ..waits import wait_until
 from .frame import publish_outputs
 from .inputs import Tap
-from .outputs import Outputs
+from .outputs import Outputs, publish_whole
 from .stage import Feed, Sink, Stage
 
 
@@ -48,15 +49,18 @@ class Program:
         self._tried = {source.name: _version(source) for source in run.built_from.values()}
         self._rebuilder: threading.Thread | None = None
         self._swapping = threading.Lock()
-        self.looping = False
+        self.looping, self.last_word = False, ""
 
-        self.taps = [Tap(*item, calibration=index > 0) for index, item in enumerate(run.inputs)]
-        trigger = run["procinfo.triggersname"]
-        if trigger and not (self.taps and self.taps[0].source.name == trigger):
-            source = stream_info(trigger)
-            self.taps.insert(
-                0, Tap("procinfo.triggersname", source, None, False, calibration=False)
-            )
+        trigger, self.taps = run["procinfo.triggersname"], []
+        if trigger and not (run.inputs and run.inputs[0].source.name == trigger):
+            key, source = "procinfo.triggersname", stream_info(trigger)
+            self.taps.append(Tap(key, source, None, False, Stamp(), calibration=False))
+        # A follower in a chain is never behind.
+        every_frame = run["procinfo.everyframe"] and not (stage.follows or self.taps)
+        self.taps += [
+            Tap(*item, calibration=index > 0, in_order=every_frame and index == 0)
+            for index, item in enumerate(run.inputs)
+        ]
         if self.taps:
             self.taps[0].mapping.port.preferred_semaphore = run.preferred_semaphore
             host.status.trigger = os.fsencode(self.taps[0].source.name)
@@ -81,8 +85,33 @@ class Program:
         stage.returns_on_change, stage.pace = bool(self.live_keys or self._action_keys), 0
         if run.pacing:
             key, seconds = run.pacing
-            stage.pace = stage.record + getattr(type(self._host.record), attribute(key)).offset
+            stage.pace = self._address_of(key)
             stage.pace_nanoseconds, stage.pace_is_real = seconds * 1e9, self._pace_is_real
+        stage.rate = self._address_of(run.rate_key) if run.rate_key else 0
+        stage.wakes_on_any_change = run.wakes_on_any_change
+        stage.job = ctypes.addressof(run.status.progress) if run.finish else 0
+        if not run.finish:
+            run.progress(0, 0)  # the set-up's
+
+    def _address_of(self, key: str) -> int:
+        return int(self._stage.record + getattr(type(self._host.record), attribute(key)).offset)
+
+    def do_last_act(self) -> None:
+        act, self.run.last_act = self.run.last_act, None
+        outcome = act and act()
+        if isinstance(outcome, str):
+            self.last_word = outcome
+        elif outcome:
+            publish_outputs(ctypes.addressof(self._stage))
+
+    def finish_job(self) -> str:
+        assert self.run.finish
+        self.do_last_act()
+        last_word = self.run.finish()
+        for out in self.run.outputs:
+            if out.published == "at the end" and self.run[out.key]:
+                publish_whole(out)
+        return last_word
 
     def do_actions(self) -> None:
         for key in filter(self.run.current, self._action_keys):
@@ -117,6 +146,8 @@ class Program:
             self._steps.append(new)
             self._stage.calls = new.address
         self.run.show_counters()
+        if not self.run.finish:
+            self.run.progress(0, 0)
         self._host.say(f"adopted the new {what}")
         # A frame in progress keeps the old step, which is free once the loop has gone round.
         passes = self._stage.passes

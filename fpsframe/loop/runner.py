@@ -3,7 +3,7 @@
 import ctypes
 import threading
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from typing import Any
 
 from numpy.typing import NDArray
@@ -40,6 +40,7 @@ class Runner:
         stage.number_bytes = self._block.schema.numbers.size
         self.outputs = Outputs(say)
         self.program: Program | None = None
+        self.last_word = ""
         self._unchanging = threading.Lock()  # held while the program is looked at or rewired
 
     def info(self, name: str) -> StreamInfo:
@@ -56,6 +57,9 @@ class Runner:
     def say(self, text: str) -> None:
         self._say(text)
 
+    def progress(self, done: int, total: int) -> None:
+        self.status.progress.total, self.status.progress.done = total, done
+
     def start(self, seat: SpinSeat | None) -> None:
         self._housekeeping = Housekeeping(self._stage, self.status, self.outputs, seat, self.say)
         with self._unchanging:
@@ -63,11 +67,13 @@ class Runner:
             self._housekeeping.share_seat(self._wants_seat())
 
     def close(self) -> None:
-        with self._unchanging:
-            if self.program:
-                self.program.close()
-            self.program = None
-        self.outputs.close()
+        with self._unchanging, closing(self.outputs):
+            program, self.program = self.program, None
+            if program:
+                with closing(program):
+                    program.do_last_act()
+                self.last_word = program.last_word
+                program.taps.clear()  # gives back the semaphore and the spool
 
     def follow_changes(self) -> None:
         with self._unchanging:

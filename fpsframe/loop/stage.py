@@ -5,7 +5,7 @@ from ctypes import c_double, c_int64
 
 from ..native.memory import viewer
 from ..parameters.schema import record_type
-from ..processinfo.record import Status, Timing
+from ..processinfo.record import Progress, Status, Timing
 from ..processinfo.settings import SETTINGS
 
 
@@ -17,6 +17,8 @@ class Feed(ctypes.Structure):
         ("target", c_int64),  # where a frame is copied to; 0 for a trigger that is not read
         ("convert", c_int64),  # a Bound from there to the step's array; 0 if that is the target
         ("every_step", c_int64),  # copied even if its count has not moved
+        ("in_order", c_int64),  # no frame is passed over while it can still be had
+        ("stamp", c_int64),
     )
 
 
@@ -40,6 +42,9 @@ class Stage(ctypes.Structure):
         ("pace", c_int64),  # the parameter that gives the least period, or 0
         ("pace_is_real", c_int64),
         ("pace_nanoseconds", c_double),
+        ("rate", c_int64),  # the parameter that stands for the trigger's delay, or 0
+        ("job", c_int64),  # the Progress that ends the loop, or 0
+        ("wakes_on_any_change", c_int64),
         # Streams. The first feed is the trigger.
         ("feeds", c_int64),
         ("feed_count", c_int64),
@@ -57,6 +62,10 @@ class Stage(ctypes.Structure):
         ("paused", c_int64),
         ("due", c_int64),
         ("silent_since", c_int64),
+        ("stirred", c_int64),  # when something other than the trigger last woke it
+        ("stepped_generation", c_int64),  # of the parameters at the last step
+        ("last_owed", c_int64),  # the trigger's count, and the time, when it was told to exit
+        ("told_at", c_int64),
         ("after_break", c_int64),  # the next frame may have waited through no fault of the loop
     )
 
@@ -73,6 +82,7 @@ stage_at = viewer(Stage)
 feed_at = viewer(Feed)
 sink_at = viewer(Sink)
 status_at = viewer(Status)
+progress_at = viewer(Progress)
 timing_at = viewer(Timing)
 settings_at = viewer(record_type(SETTINGS))
 integer_at = viewer(_Integer)

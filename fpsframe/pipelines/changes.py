@@ -209,9 +209,11 @@ class Changes:
     def _has_done_its_job(self, planned: PlannedFps) -> bool:
         """A module that runs once is not run again for the same inputs."""
         info = FPS(planned.name).processinfo
+        done, total = info.progress or (info.loopcnt, 1)
+        finished = info.state == "stopped" and done >= total
         fresh = self._changed_streams.isdisjoint(planned.inputs.values())
         made = set(planned.outputs.values()) <= set(stream_names())
-        return planned.runs_once and info.state == "stopped" and info.loopcnt > 0 and fresh and made
+        return planned.module.once and finished and fresh and made
 
     def _start(self, chain: list[PlannedFps]) -> None:
         head, names, before = FPS(chain[0].name), [fps.name for fps in chain], set(stream_names())
@@ -229,7 +231,7 @@ class Changes:
 
         self._on_failure(f"started {', '.join(names)}", undo)
         head.run_start(tmux=self._tmux or head.has_tmux_session())
-        if chain[0].runs_once:
+        if chain[0].module.once:
             self._say(f"waiting for {head.name} to finish")
             head.wait()
             self._changed_streams.update(chain[0].outputs.values())

@@ -54,10 +54,6 @@ class PlannedFps(NamedTuple):
     def outputs(self) -> dict[str, str]:
         return self.streams(is_output_stream)
 
-    @property
-    def runs_once(self) -> bool:
-        return self.module.params["procinfo.loopcntMax"].default != -1
-
 
 class Plan(NamedTuple):
     path: Path

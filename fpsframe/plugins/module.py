@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from ..errors import BadInput
 from ..parameters.param import Param, is_input_stream
 from ..parameters.schema import Schema, attribute, slot_code
-from ..parameters.values import coerce
+from ..parameters.values import coerce, coerce_all
 from ..processinfo.settings import DELAY, IMMEDIATE, SETTINGS
 
 if TYPE_CHECKING:
@@ -25,7 +25,9 @@ RunFunction = Callable[["Run"], "Step"]
 class Module:
     """Keys may be nested with dots.
 
-    once: by default RUN does one step, at once, and ends.
+    once: RUN does its work and ends. By default that is one step, at once.
+    in_time: it makes sense only as a loop on live streams, so `fps call` runs it as one.
+    defaults: its own for `procinfo.*` keys.
     batches: the first input may be a stack of frames, and each output then has a row for each.
     milk_keys: maps the keys of milk's saved files to ours.
     """
@@ -36,7 +38,9 @@ class Module:
         params: Mapping[str, Param],
         *,
         once: bool = False,
+        in_time: bool = False,
         batches: bool = False,
+        defaults: Mapping[str, object] | None = None,
         milk_keys: Mapping[str, str] | None = None,
     ) -> None:
         if reasons := _objections(params):
@@ -46,11 +50,14 @@ class Module:
             key: param._replace(default=coerce(param, param.default))
             for key, param in params.items()
         } | SETTINGS
-        self.batches = batches
-        defaults = {"procinfo.triggermode": IMMEDIATE, "procinfo.loopcntMax": 1} if once else {}
-        if not any(is_input_stream(param) and param.required for param in params.values()):
-            defaults.setdefault("procinfo.triggermode", DELAY)
-        self.params |= {key: SETTINGS[key]._replace(default=n) for key, n in defaults.items()}
+        self.once, self.in_time, self.batches = once, in_time, batches
+        usual: dict[str, object] = {}
+        if once and not in_time:
+            usual = {"procinfo.triggermode": IMMEDIATE, "procinfo.loopcntMax": 1}
+        elif not any(is_input_stream(param) and param.required for param in params.values()):
+            usual = {"procinfo.triggermode": DELAY}
+        own = coerce_all(SETTINGS, usual | dict(defaults or {}), "the module's defaults are wrong")
+        self.params |= {key: SETTINGS[key]._replace(default=value) for key, value in own.items()}
         self.conf_function: ConfFunction | None = None
         self.run_function: RunFunction | None = None
 

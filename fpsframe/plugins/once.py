@@ -1,4 +1,4 @@
-"""`call`: one use of a module with no lasting FPS, where any stream may be a file."""
+"""A module's steps done in this process, from and to files or streams: the usual `call`."""
 
 import os
 from collections.abc import Callable, Iterator, Mapping
@@ -29,21 +29,15 @@ Progress = Callable[[int, int], None]
 def call(
     module: str | os.PathLike[str],
     values: Mapping[str, object],
-    *,
-    plot: str | os.PathLike[str] | None = None,
-    say: Callable[[str], None] = lambda _: None,
-    progress: Progress = lambda *_: None,
+    plot: str | os.PathLike[str] | None,
+    say: Callable[[str], None],
+    progress: Progress,
 ) -> list[Written]:
-    """Do one step, or one for each frame if the first input is a folder or a cube of frames.
-
-    A stream parameter is a file if its value has an image file's ending, and a folder if it has a
-    "/" or names one. A required output that is not given is printed as CSV.
-    """
     source = registry.locate(module)
     found = registry.load(source.target)
     schema, refusal = found.schema(source.name), f"cannot call {source.name}"
     given = _values(schema, values, refusal)
-    with Sources(say) as sources:
+    with Sources(say, progress) as sources:
         state, series = _checked(found, given, sources)
         if state.findings.problems:
             raise BadInput(refusal, map(str, state.findings.problems))
@@ -90,8 +84,8 @@ def _checked(
     def check() -> State:
         return conf.check(module.params, values, module.conf_function, sources.info)
 
-    first = next(key for key, param in module.params.items() if is_input_stream(param))
-    series = sources.series_in(str(values[first]))
+    inputs = [str(values[key]) for key, param in module.params.items() if is_input_stream(param)]
+    series = sources.series_in(inputs[0]) if inputs else None
     if series is None:
         return check(), None
     if not series.names and not module.batches:

@@ -12,19 +12,22 @@ from typing import Any, Literal, NamedTuple, Protocol, Self
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ..errors import BadInput, Timeout
+from ..errors import BadInput, FpsError, Timeout, explain
 from ..gpu.devices import gpu_number
 from ..native.bound import Bound
 from ..native.memory import aligned_zeros
 from ..parameters.param import Param, Value
 from ..parameters.schema import attribute, from_slot, to_slot
 from ..parameters.values import coerce, unknown_key
-from ..processinfo.record import Status
+from ..processinfo.record import Progress, Status
+from ..processinfo.settings import thread_count
+from ..streams.backlog import Stamp
 from ..streams.catalog import StreamInfo
 from ..streams.mapping import Mapping as StreamMapping
 from ..streams.mapping import new_header, scratch_mapping
 from ..streams.port import Port
 from ..streams.stacks import Table
+from ..streams.transfer import put
 from .module import Module
 
 
@@ -67,6 +70,7 @@ class Host(Protocol):
     def read(self, name: str) -> tuple[NDArray[Any], int]: ...
     def taken(self, key: str) -> object: ...
     def say(self, text: str) -> None: ...
+    def progress(self, done: int, total: int) -> None: ...
 
 
 class Input(NamedTuple):
@@ -74,13 +78,14 @@ class Input(NamedTuple):
     source: StreamInfo
     array: NDArray[Any]
     converts: bool  # RUN chose the dtype, so the stream's own may change
+    stamp: Stamp
 
 
 class Output(NamedTuple):
     key: str
     suffix: str
     array: NDArray[Any]
-    published: Literal["each step", "once", "by the step"]
+    published: Literal["each step", "once", "by the step", "at the end"]
     port: Port
     table: Table | None = None
     scratch: StreamMapping | None = None  # takes an outlet's frames until it has a stream
@@ -113,6 +118,10 @@ class Run:
         self.recipe: Recipe | None = None
         self.built_from: dict[str, StreamInfo] = {}
         self.pacing: tuple[str, float] | None = None
+        self.rate_key: str | None = None
+        self.wakes_on_any_change = False
+        self.finish: Callable[[], str] | None = None
+        self.last_act: Callable[[], bool | str | None] | None = None
         self.preferred_semaphore: int = self["procinfo.semindexrequested"]
 
     def __getitem__(self, key: str) -> Any:
@@ -128,7 +137,7 @@ class Run:
 
     @property
     def threads(self) -> int:
-        return max(int(self["procinfo.NBthread"]), 1)
+        return thread_count(self["procinfo.NBthread"])
 
     def source(self, key: str) -> StreamInfo:
         """The shape, dtype and counter of the stream that a parameter names."""
@@ -160,12 +169,20 @@ class Run:
         except Timeout:
             if self.inputs:  # a camera that died in mid-frame must not block the start
                 raise
-        self.inputs.append(Input(key, source, array, converts=dtype is not None))
+        self.inputs.append(Input(key, source, array, dtype is not None, Stamp()))
         return array
+
+    def read(self, key: str) -> NDArray[Any]:
+        """A copy of the stream as it is now, for what must not change while RUN lasts."""
+        return self._host.read(self[key])[0]
 
     def taken(self, key: str) -> object:
         """Something that changes whenever a new frame is copied into that input's array."""
         return self._host.taken(key)
+
+    def stamp(self, key: str) -> Stamp:
+        """For the step: the `cnt0`, `atime` and `writetime` of the frame in that input's array."""
+        return next(known.stamp for known in self.inputs if known.key == key)
 
     def _refuse_once_set_up(self, change: str) -> None:
         if self.is_set_up:
@@ -204,6 +221,25 @@ class Run:
         """An output that is published once, before the first step."""
         new_header(array.shape, array.dtype)
         self._declared(Output(key, suffix, np.ascontiguousarray(array), "once", Port()))
+
+    def result(self, key: str, shape: tuple[int, ...], suffix: str = "") -> NDArray[np.float32]:
+        """An output that is published when the `job` is done, and not if it is cut short."""
+        new_header(shape, np.float32)
+        array = aligned_zeros(shape, np.float32)
+        return self._declared(Output(key, suffix, array, "at the end", Port())).array
+
+    def store(self, key: str, array: NDArray[Any], *, or_beside: str) -> None:
+        """Publish a calibration that was taken, in that input, and say so. Not for a step.
+
+        If `sname_dark` is not set, it goes to the stream that `or_beside` names, plus `_dark`.
+        """
+        word = key.rpartition("_")[2]
+        name = self[key] or f"{self[or_beside]}_{word}"
+        try:
+            put(name, array.copy(), {}).close()
+            self.say(f"took a new {word}, now in {name!r}")
+        except (FpsError, OSError) as error:
+            self.say(f"took a new {word}, but could not save it: {explain(error)}")
 
     def outlet(self, key: str, suffix: str, shape: tuple[int, ...]) -> int:
         """A float32 stream that the step changes in place: see `begin_update` and `end_update`."""
@@ -247,6 +283,25 @@ class Run:
         """Make a number, which may be live, the least time from one step to the next."""
         self.pacing = key, seconds_per_unit
 
+    def rate(self, key: str) -> None:
+        """Make a `param.number`, in Hz and perhaps live, stand for `procinfo.triggerdelay`."""
+        self.rate_key = key
+
+    def wake_on_any_change(self) -> None:
+        """Also do a step at the start, and when any other input or a parameter changes."""
+        self.wakes_on_any_change = True
+
+    def job(self, total: int, finish: Callable[[], str]) -> Progress:
+        """Work that ends. The step counts `done` up; at the total, `finish` gives the last word."""
+        self.progress(0, total)
+        self.finish = finish
+        progress: Progress = self.status.progress
+        return progress
+
+    def at_end(self, do: Callable[[], bool | str | None]) -> None:
+        """Call `do` after the last step. Its True publishes the outputs; its text is told."""
+        self.last_act = do
+
     def on(self, action: str, do: Callable[[], bool | None]) -> None:
         """Call `do` between two frames when the action is set; its True publishes the outputs."""
         self.actions[action] = do
@@ -270,7 +325,7 @@ class Run:
 
     def progress(self, done: int, total: int) -> None:
         """Show how far a long set-up has come."""
-        self.status.progress.total, self.status.progress.done = total, done
+        self._host.progress(done, total)
 
     def say(self, text: str) -> None:
         """Show a message in `fps ps`, and log it."""

@@ -23,9 +23,9 @@ _BATCH_PIXELS = 2**20
 class Sources(ExitStack):
     """The `Host` of a call. Files have absolute paths; any other name is a stream's."""
 
-    def __init__(self, say: Callable[[str], None]) -> None:
+    def __init__(self, say: Callable[[str], None], progress: Callable[[int, int], None]) -> None:
         super().__init__()
-        self._say = say
+        self._say, self._progress = say, progress
         self._images: dict[str, NDArray[Any]] = {}
         self._assumed: dict[str, StreamInfo] = {}
         self.record: ctypes.Structure
@@ -73,3 +73,6 @@ class Sources(ExitStack):
 
     def say(self, text: str) -> None:
         self._say(text)
+
+    def progress(self, done: int, total: int) -> None:
+        self._progress(done, total)

@@ -41,6 +41,7 @@ class Status(ctypes.Structure):
         ("keeper_pid", c_int64),  # of the process that restarts this one, or 0
         ("keeper_start_ticks", c_int64),
         ("called_off", c_int64),  # someone has asked for a stop, so there is to be no restart
+        ("closing", c_int64),  # the loop has ended, and what it leaves is being saved
         ("looping_since", c_int64),
         ("heartbeat", c_int64),
         ("last_step", c_int64),

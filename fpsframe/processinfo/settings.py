@@ -31,10 +31,15 @@ SETTINGS = {
     "procinfo.wait": param.choice(
         WAIT_NAMES, "How to wait; auto spins when a frame is due, if a core is free", live=True
     ),
+    "procinfo.everyframe": param.switch(
+        False, "When behind, catch up frame by frame rather than skip to the newest"
+    ),
     "procinfo.loopcntMax": param.integer(-1, "Steps to do; -1 for no end", min=-1, live=True),
     "procinfo.RTprio": param.integer(0, "SCHED_FIFO priority; 0 or -1 for none", min=-1, max=99),
     "procinfo.taskset": param.text("", "CPUs to run on, such as 2,4-7; empty for any"),
-    "procinfo.NBthread": param.integer(1, "Threads that a step may use", min=0, max=256),
+    "procinfo.NBthread": param.integer(
+        1, "Threads that a step may use; 0 for one per CPU", min=0, max=256
+    ),
     "procinfo.after": param.fps_name(
         "FPS in whose process, and right after whose step, this one runs", required=False
     ),
@@ -45,6 +50,11 @@ SETTINGS = {
     ),
     "procinfo.limitaction": param.choice(LIMIT_ACTIONS, "What a passed limit does", live=True),
 }
+
+
+def thread_count(wish: int) -> int:
+    """What a `procinfo.NBthread` comes to."""
+    return wish or len(os.sched_getaffinity(0))
 
 
 def parse_cpus(taskset: str) -> set[int]:

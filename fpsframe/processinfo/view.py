@@ -111,6 +111,12 @@ class ProcessInfo:
         return int(self.record.status.timeouts)
 
     @property
+    def progress(self) -> tuple[int, int] | None:
+        """How much of a job is done, and its total; for one that has ended, how far it came."""
+        job = self.record.status.progress
+        return (job.done, job.total) if job.total > 0 else None
+
+    @property
     def idle_seconds(self) -> float | None:
         """For how long a running loop has had nothing to do."""
         record = self.record
@@ -152,6 +158,7 @@ class ProcessInfo:
             "skipping": status.loopstat == layout.SKIPPING and state == "running",
             "step_pending": status.control == layout.ORDER_STEP and state == "paused",
             **{counter: getattr(status, counter) for counter in counters},
+            "progress": job[0] / job[1] if (job := self.progress) else None,
             "idle_s": idle,
             "rate_hz": figures.rate_hz,
             **{f"{name}_us": spread and spread._asdict() for name, spread in spreads.items()},

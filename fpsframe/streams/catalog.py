@@ -30,6 +30,10 @@ class StreamInfo(NamedTuple):
     def size(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def nbytes(self) -> int:
+        return self.size * dict(layout.DATATYPES.values())[self.dtype]
+
 
 def stream_path(name: str) -> Path:
     return folder.shared_folder() / (folder.check_name(name, "a stream") + layout.SUFFIX)

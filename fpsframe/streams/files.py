@@ -78,7 +78,8 @@ def _read_fits(path: Path, part: int | None) -> Image:
         return Image(unit.data, keywords)
 
 
-def _write_fits(path: Path, data: NDArray[Any], keywords: Cards) -> None:
+def fits_image(data: NDArray[Any], keywords: Cards) -> Any:
+    """A primary HDU, in which every keyword stays text."""
     from astropy.io import fits
 
     if data.dtype.kind == "c":
@@ -92,7 +93,11 @@ def _write_fits(path: Path, data: NDArray[Any], keywords: Cards) -> None:
             value = _printable(str(value))
         standard = re.fullmatch(r"[A-Z0-9_-]{1,8}", name)
         unit.header.append((name if standard else f"HIERARCH {name}", value, _printable(comment)))
-    unit.writeto(path, output_verify="silentfix")
+    return unit
+
+
+def _write_fits(path: Path, data: NDArray[Any], keywords: Cards) -> None:
+    fits_image(data, keywords).writeto(path, output_verify="silentfix")
 
 
 def _printable(text: str) -> str:

@@ -21,6 +21,7 @@ from . import catalog, layout
 from .layout import MAX_STREAM_BYTES
 from .port import NO_SEMAPHORE, Port
 from .reading import release_semaphore
+from .spool import SpoolHandle
 from .writing import open_semaphores
 
 KEYWORD_SLOTS = 50  # as pyMilk
@@ -34,7 +35,12 @@ class Mapping:
     """The sections of one file. Every view of them keeps the memory mapped."""
 
     def __init__(
-        self, memory: mmap.mmap, checked: layout.Header, sections: layout.Sections, inode: int
+        self,
+        memory: mmap.mmap,
+        checked: layout.Header,
+        sections: layout.Sections,
+        inode: int,
+        home: Path,
     ) -> None:
         self.memory, self.sections, self.inode = memory, sections, inode
         self.header = layout.Header.from_buffer(memory)
@@ -44,6 +50,7 @@ class Mapping:
         self.rolling = layout.is_rolling(checked)
         self.pixels = self.array(sections.pixels, self.shape, self.dtype)
         self.keywords = (layout.KeywordRecord * checked.NBkw).from_buffer(memory, sections.keywords)
+        self.spool = SpoolHandle(home, self.header, inode, self.pixels.nbytes)
         base = ctypes.addressof(self.header)
         self.port = Port(
             header=base,
@@ -57,6 +64,7 @@ class Mapping:
             trace_length=checked.NBproctrace,
             history=base + sections.history,
             history_length=checked.CBsize,
+            spool=ctypes.addressof(self.spool.addresses),
             inode=inode,
             pid=os.getpid(),
             seen=checked.cnt0,
@@ -85,7 +93,7 @@ def open_mapping(path: Path) -> Mapping:
             memory = mmap.mmap(descriptor, found.st_size, mmap.MAP_SHARED | mmap.MAP_POPULATE)
     except FileNotFoundError:
         raise catalog.no_such_stream(path) from None
-    return Mapping(memory, header, sections, found.st_ino)
+    return Mapping(memory, header, sections, found.st_ino, path.parent)
 
 
 def new_header(
@@ -141,9 +149,9 @@ def new_header(
     )
 
 
-def _formatted(memory: mmap.mmap, header: layout.Header) -> Mapping:
+def _formatted(memory: mmap.mmap, header: layout.Header, home: Path) -> Mapping:
     memory[: ctypes.sizeof(header)] = bytes(header)
-    mapping = Mapping(memory, header, layout.sections(header), header.inode)
+    mapping = Mapping(memory, header, layout.sections(header), header.inode, home)
     open_semaphores(mapping.address)
     for record in mapping.keywords:
         record.type = b"N"
@@ -156,9 +164,9 @@ def create_mapping(path: Path, header: layout.Header, *, replace: bool) -> Itera
     size = layout.sections(header).end
     with folder.new_shared_file(path, size, replace=replace) as (memory, inode):
         header.name, header.inode = os.fsencode(path.name.removesuffix(layout.SUFFIX)), inode
-        yield _formatted(memory, header)
+        yield _formatted(memory, header, path.parent)
 
 
 def scratch_mapping(header: layout.Header) -> Mapping:
     """A stream that no one else can see."""
-    return _formatted(mmap.mmap(-1, layout.sections(header).end), header)
+    return _formatted(mmap.mmap(-1, layout.sections(header).end), header, Path())

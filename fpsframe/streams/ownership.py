@@ -16,8 +16,9 @@ def own(path: Path) -> int:
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
-        holder = _holder(os.fstat(descriptor).st_ino)
+        pid = run_writer(os.fstat(descriptor).st_ino)
         os.close(descriptor)
+        holder = f" (process {pid})" if pid else ""
         raise Refused(f"another RUN{holder} already writes {path}") from None
     return descriptor
 
@@ -41,10 +42,11 @@ def why_taken(path: Path) -> str | None:
     return why_unreplaceable(path)
 
 
-def _holder(inode: int) -> str:
+def run_writer(inode: int) -> int | None:
+    """The PID of the RUN that holds a stream."""
     with suppress(OSError):
         for row in Path("/proc/locks").read_text().splitlines():
             *_, pid, file, _, _ = row.split()
             if file.endswith(f":{inode}"):
-                return f" (process {pid})"
-    return ""
+                return int(pid)
+    return None

@@ -23,6 +23,7 @@ class Port(ctypes.Structure):
         ("trace_length", c_int64),
         ("history", c_int64),
         ("history_length", c_int64),
+        ("spool", c_int64),
         ("inode", c_int64),
         ("pid", c_int64),
         # The last frame taken or published.
@@ -46,11 +47,23 @@ class Port(ctypes.Structure):
     )
 
 
+class Spool(ctypes.Structure):
+    """Where a stream's spool is mapped. With a length of 0 there is none."""
+
+    _fields_ = (
+        ("length", c_int64),
+        ("stamps", c_int64),
+        ("pixels", c_int64),
+        ("busy", c_int64),  # the writer is copying, so it must stay mapped
+    )
+
+
 class _PidSlot(ctypes.Structure):
     _fields_ = (("pid", c_int32),)
 
 
 port_at = viewer(Port)
+spool_at = viewer(Spool)
 header_at = viewer(Header)
 trace_at = viewer(TraceRecord)
 pid_slot_at = viewer(_PidSlot)

@@ -33,9 +33,15 @@ def take(address: int, target: int, patience: int) -> int:
             return TORN
         back_off(attempt)
         attempt += 1
+    port.seen_slice, port.atime, port.writetime = newest_slice, atime, writetime
+    return note_taken(port, count)
+
+
+@compiled
+def note_taken(port: Port, count: int) -> int:
     # A count that went back was reset by its writer: that is one new frame.
     advance = count - port.seen if count >= port.seen else 1
-    port.seen, port.seen_slice, port.atime, port.writetime = count, newest_slice, atime, writetime
+    port.seen = count
     port.posts_due = max(port.posts_due + advance, 0)
     port.linger_until = 0
     return int(advance)

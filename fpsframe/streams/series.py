@@ -46,10 +46,15 @@ def _in_natural_order(name: str) -> list[Any]:
     return [int(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
-def folder_series(path: Path) -> Series:
+def frame_files(path: Path) -> list[str]:
     names = sorted(filter(files.is_frame_file, os.listdir(path)), key=_in_natural_order)
     if not names:
         raise BadFile(f"the folder {path} holds no images")
+    return names
+
+
+def folder_series(path: Path) -> Series:
+    names = frame_files(path)
     return Series(path, len(names), lambda n: files.read_image(path / names[n]).data, names)
 
 

@@ -14,7 +14,7 @@ from ..errors import BadFile, BadInput, NotFound, Refused, Timeout
 from ..folder import is_file_at
 from ..native.compiler import load_now
 from ..native.libc import MILLISECOND, SECOND, SEMAPHORE_BYTES
-from . import catalog, layout, reading, waiting, writing
+from . import backlog, catalog, layout, reading, waiting, writing
 from .keywords import Commented, Keywords, KeywordValue
 from .mapping import KEYWORD_SLOTS, SEMAPHORES, Mapping, create_mapping, new_header, open_mapping
 
@@ -143,6 +143,7 @@ class Stream:
     def write(self, data: ArrayLike, *, atime_ns: int = 0) -> None:
         """Publish a frame, acquired at `atime_ns` if given. A rolling cube takes one slice too."""
         mapping = self._current()
+        mapping.spool.serve()
         if mapping.rolling and np.ndim(data) < 3:
             self._write_slice(mapping, data, atime_ns)
         else:
@@ -203,16 +204,12 @@ class Stream:
     def past(self, cnt0: int) -> NDArray[Any]:
         """A whole copy of the frame with that count, while the circular buffer still has it."""
         mapping = self._current()
-        length, header = mapping.port.history_length, mapping.header
-        if length and 1 <= cnt0 <= header.cnt0:
-            slots = mapping.array(mapping.sections.history, (length, *mapping.shape), mapping.dtype)
-            frame: NDArray[Any] = slots[cnt0 % length].copy()
-            # A frame that is being written may already have taken the oldest slot.
-            if header.write + header.cnt0 < cnt0 + length:
-                return frame
+        frame, newest = np.empty(mapping.shape, mapping.dtype), mapping.header.cnt0
+        if 1 <= cnt0 <= newest and backlog.from_history(mapping.address, cnt0, frame.ctypes.data):
+            return frame
         raise NotFound(
             f"stream {self.name!r} does not hold frame {cnt0}: "
-            f"it keeps the last {length}, and its count is {header.cnt0}"
+            f"it keeps the last {mapping.port.history_length}, and its count is {newest}"
         )
 
     @property

@@ -33,11 +33,17 @@ _LINGER_IF_WRITER_NEVER_COUNTS = 20 * MICROSECOND
 
 
 @compiled
-def _has_new_frame(port: Port, mode: int) -> bool:
+def has_new_frame(port: Port, mode: int) -> bool:
     header = header_at(port.header)
     if mode == ON_CNT1:
         return bool(load(header, "cnt1") != port.seen_slice and not load(header, "write"))
     return bool(load(header, "cnt0") != port.seen and not load(header, "write"))
+
+
+@compiled
+def poll_period(silence: int) -> int:
+    """The longer the silence, the less a late look costs."""
+    return min(_POLL_PERIOD + silence // 256, MILLISECOND)
 
 
 @compiled
@@ -96,28 +102,26 @@ def await_frame(address: int, mode: int, manner: int, deadline: int) -> bool:
         release_semaphore(address)
     has_semaphore = mode == ON_SEMAPHORE and hold_semaphore(address)
     attempt = 0
-    while not _has_new_frame(port, mode):
+    while not has_new_frame(port, mode):
         now = monotonic()
         if has_semaphore and _posted_without_counting(port, now):
             port.writer_counts = False
             return True
-        if _has_new_frame(port, mode):  # its post may have been among those just consumed
+        if has_new_frame(port, mode):  # its post may have been among those just consumed
             break
         if now >= deadline:
             return False
         spin_from = _spin_from(port, manner, now, deadline)
         if spin_from <= now:
             for _ in range(_SPINS_PER_CLOCK_READING):
-                if _has_new_frame(port, mode):
+                if has_new_frame(port, mode):
                     break
                 relax()
         elif now < port.linger_until:
             back_off(attempt)
             attempt += 1
         elif not has_semaphore:
-            # The longer the silence, the less a late look costs.
-            nap = min(_POLL_PERIOD + (now - port.arrival) // 256, MILLISECOND)
-            sleep_until(min(now + nap, spin_from))
+            sleep_until(min(now + poll_period(now - port.arrival), spin_from))
         else:
             port.linger_until = 0
             if sem_wait_until(own_semaphore(port), spin_from):

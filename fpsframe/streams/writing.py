@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from ..native.compiler import compiled
 from ..native.libc import SECOND, SEMAPHORE_BYTES, sem_init, sem_post, sem_value, tai
 from ..native.memory import copy_bytes, fence, pointer, store
+from .backlog import add_to_spool
 from .layout import SEMAPHORE_CAP, TraceRecord
 from .port import NO_SEMAPHORE, header_at, pid_slot_at, port_at, trace_at
 
@@ -77,7 +78,8 @@ def announce(address: int, atime: int, cause: int, mode: int, started: int) -> N
     _extend_trace(address, cause, mode, started, now)
     header.writetime_s, header.writetime_ns = divmod(now, SECOND)
     header.atime_s, header.atime_ns = divmod(atime or now, SECOND)
-    store(header, "cnt0", np.int64(header.cnt0) + 1)
+    count = np.int64(header.cnt0) + 1
+    store(header, "cnt0", count)
     store(header, "write", 0)
     for index in range(port.semaphore_count + 1):
         semaphore = port.semaphores + index * SEMAPHORE_BYTES
@@ -87,6 +89,7 @@ def announce(address: int, atime: int, cause: int, mode: int, started: int) -> N
         writer = pid_slot_at(port.writer_pids, index)
         if writer.pid != port.pid:  # a needless store would take the line from the readers
             writer.pid = port.pid
+    add_to_spool(port, int(count), atime or now)
 
 
 @compiled

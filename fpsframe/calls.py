@@ -1,0 +1,91 @@
+"""`call`: one use of a module with no lasting FPS, where any stream may be a file."""
+
+import os
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+
+from . import folder
+from .errors import BadInput
+from .fps import FPS
+from .parameters.param import is_input_stream
+from .plugins import once, registry
+from .plugins.destinations import Written
+from .streams import files
+from .streams.catalog import stream_info, stream_path
+from .streams.transfer import load_stream, save_stream
+from .waits import wait_until
+
+
+def call(
+    module: str | os.PathLike[str],
+    values: Mapping[str, object],
+    *,
+    plot: str | os.PathLike[str] | None = None,
+    say: Callable[[str], None] = lambda _: None,
+    progress: once.Progress = lambda *_: None,
+) -> list[Written]:
+    """Do one step, or one for each frame if the first input is a folder or a cube of frames.
+
+    A stream parameter is a file if its value has an image file's ending, and a folder if it has a
+    "/" or names one. A required output that is not given is printed as CSV. A module that works
+    in time, such as `respmat`, runs on live streams until it ends or the call is interrupted.
+    """
+    if not registry.find_module(module).in_time:
+        return once.call(module, values, plot, say, progress)
+    if plot:
+        raise BadInput(f"{module} draws no plot")
+    with ExitStack() as cleanup:
+        name = f"call{os.getpid()}-{os.urandom(2).hex()}"
+        streams, saved = _stand_ins(name, module, values, cleanup)
+        fps = FPS.create(name, module, {**values, **streams})
+        cleanup.callback(fps.remove, force=True)
+        _run_to_its_end(fps, say, progress)
+        for stream, file in saved.items():
+            save_stream(stream, file)
+        infos = {file: stream_info(stream) for stream, file in saved.items()}
+        return [Written(file, info.dtype, info.shape) for file, info in infos.items()]
+
+
+def _stand_ins(
+    prefix: str, module: str | os.PathLike[str], values: Mapping[str, object], cleanup: ExitStack
+) -> tuple[dict[str, str], dict[str, str]]:
+    """A stream for each key that names a file; and the files to save, by stream."""
+    streams: dict[str, str] = {}
+    saved, loaded = {}, set()
+    for key, param in registry.find_module(module).params.items():
+        file = values.get(key)
+        is_text = isinstance(file, str | os.PathLike)
+        if param.type == "STREAMNAME" and is_text and files.is_image_file(str(file)):
+            stream, path = f"{prefix}-{len(streams)}", os.path.expanduser(str(file))
+            streams[key] = stream
+            cleanup.callback(stream_path(stream).unlink, missing_ok=True)
+            if is_input_stream(param):
+                load_stream(path, stream).close()
+                loaded.add(os.path.realpath(path))
+            else:
+                files.writer_for(path)  # refused now rather than after the work
+                saved[stream] = str(folder.replaceable(path))
+    if both := loaded.intersection(saved.values()):
+        raise BadInput(f"writing {both.pop()} would overwrite an input")
+    return streams, saved
+
+
+def _run_to_its_end(fps: FPS, say: Callable[[str], None], progress: once.Progress) -> None:
+    info, said = fps.processinfo, ""
+
+    def has_ended() -> bool:
+        nonlocal said
+        message, is_live = info.message, info.is_live
+        if is_live and message != said:
+            say(said := message)
+        if job := info.progress:
+            progress(*job)
+        return not is_live
+
+    fps.run_start()
+    try:
+        wait_until(has_ended, None)
+    finally:
+        fps.run_stop()
+        fps.wait()  # raises if it failed, even as it was being stopped
+        say(info.message)
