@@ -1,5 +1,6 @@
 """What the modules say of shapes and dtypes that they cannot use. No NumPy: CONF uses it."""
 
+import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
@@ -18,6 +19,17 @@ def image_misfit(shape: Shape) -> str | None:
     if len(shape) == 2 and 0 not in shape:
         return None
     return f"shape {shape} is not that of one image{colour_hint(shape)}"
+
+
+def plane_misfit(shape: Shape) -> str | None:
+    return None if len(shape) <= 2 else f"shape {shape} is a cube, not a vector or an image"
+
+
+def same_size_misfit(shape: Shape, wanted: Shape) -> str | None:
+    """A vector may stand for an image, but an image of another shape would be scrambled."""
+    axes = [[length for length in one if length != 1] for one in (shape, wanted)]
+    is_flat = min(map(len, axes)) <= 1 and math.prod(shape) == math.prod(wanted)
+    return None if is_flat or axes[0] == axes[1] else f"shape {shape} does not fit {wanted}"
 
 
 def same_shape_misfit(shape: Shape, wanted: Shape, of_what: str) -> str | None:

@@ -5,9 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fpsframe import FpsError, Run, compiled
-from fpsframe.errors import explain
-from fpsframe.streams.transfer import put
+from fpsframe import Run, compiled
 
 from .slopes import Recipe
 
@@ -43,7 +41,6 @@ class Reference:
 
     def __init__(self, run: Run, default: NDArray[np.float32], shape: tuple[int, ...]) -> None:
         self._run, self._saved = run, 0
-        self._name = run["sname_ref"] or f"{run['sname_out']}_ref"
         self._image = (
             run.input("sname_ref", np.float32) if run["sname_ref"] else default.reshape(shape)
         )
@@ -61,11 +58,7 @@ class Reference:
     def _save(self) -> None:
         if self._saved != (finished := int(self.taking.finished[0])):
             self._saved = finished
-            if not self.taking.counts.any():
-                return self._run.say("kept the old reference: no cell was valid")
-            try:
-                put(self._name, self._image.copy(), {}).close()
-                self._run.say(f"took a reference, now in {self._name!r}")
-            except (FpsError, OSError) as error:
-                self._run.say(f"took a reference, but could not save it: {explain(error)}")
-        return None
+            if self.taking.counts.any():
+                self._run.store("sname_ref", self._image, or_beside="sname_out")
+            else:
+                self._run.say("kept the old reference: no cell was valid")

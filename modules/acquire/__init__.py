@@ -1,0 +1,1 @@
+"""A pyramid sensor's frames, made ready for the control matrix."""

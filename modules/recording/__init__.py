@@ -1,0 +1,1 @@
+"""Between streams and files, in time: the player and the recorder."""

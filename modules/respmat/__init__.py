@@ -1,0 +1,1 @@
+"""Measuring a sensor's response to a mirror."""

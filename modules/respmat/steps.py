@@ -1,0 +1,138 @@
+"""The `respmat` module's RUN. All is counted in frames seen, so one that is missed does no harm."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fpsframe import BadInput, Run, Step, compiled
+
+from ..finite import all_finite
+from .delay import longest_lag, probe_signs
+from .module import MEASURE
+from .pokes import Floats, Pokes
+
+
+class _Probe(NamedTuple):
+    pattern: Floats
+    signs: Floats
+    frames: Floats
+    taken: NDArray[np.int64]
+
+
+class _Holds(NamedTuple):
+    """Each pattern is held twice, with both signs."""
+
+    patterns: Floats
+    answers: Floats
+    difference: NDArray[np.float64]  # of the pattern in hand
+    age: NDArray[np.int64]  # frames since it was sent; -1 before the first
+
+
+@compiled
+def _send(pattern: Floats, sign: float, rest: NDArray[Any], mirror: NDArray[Any]) -> None:
+    for k in range(mirror.size):
+        mirror[k] = rest[k] + sign * pattern[k]
+
+
+@compiled
+def _next_probe_sign(probe: _Probe, frame: Floats) -> float:
+    if (taken := probe.taken[0]) == len(probe.frames):
+        return 0.0
+    for k in range(frame.size):
+        probe.frames[taken, k] = frame[k]
+    probe.taken[0] += 1
+    return float(probe.signs[taken])
+
+
+@compiled
+def _sign(hold: int) -> float:
+    """Push, pull, pull, push: a drift then does not add up over the patterns."""
+    return 1.0 if hold % 4 in (0, 3) else -1.0
+
+
+@compiled
+def _take_in(p: Any, holds: _Holds, progress: Any, frame: Floats) -> None:
+    holds.age[0] += 1
+    hold, difference = progress.done, holds.difference
+    if holds.age[0] > p.status_delay:
+        for k in range(frame.size):
+            difference[k] += _sign(hold) * frame[k]
+    if holds.age[0] == p.status_delay + p.frames:
+        if hold % 2:
+            answer = holds.answers[hold // 2 % len(holds.answers)]
+            for k in range(frame.size):
+                answer[k] += difference[k] / (2 * p.frames * p.cycles)
+                difference[k] = 0
+        holds.age[0], progress.done = 0, hold + 1
+
+
+@compiled
+def _poke(
+    p: Any, probe: _Probe, holds: _Holds, progress: Any, frame: Floats, rest: Any, mirror: Any
+) -> None:
+    if not all_finite(frame):
+        p.status_nonfinite += 1
+    elif p.status_delay == MEASURE:
+        _send(probe.pattern, _next_probe_sign(probe, frame), rest, mirror)
+    else:
+        _take_in(p, holds, progress, frame)
+        sign = _sign(progress.done) if progress.done < progress.total else 0.0
+        _send(holds.patterns[progress.done // 2 % len(holds.patterns)], sign, rest, mirror)
+
+
+def _modes(run: Run, actuators: int) -> Floats:
+    """They are read once: a matrix of half old and half new modes would be of no use."""
+    modes = run.read("sname_modes") if run["sname_modes"] else np.eye(actuators, dtype=np.float32)
+    weights = np.float32(run.read("sname_mask").ravel() != 0) if run["sname_mask"] else 1
+    return np.asarray(modes.reshape(len(modes), -1) * weights, np.float32)
+
+
+def _probe(run: Run, patterns: Floats, pixels: int) -> _Probe:
+    """All the patterns in one, since any one of them may be invisible, as piston is."""
+    mixture = np.random.default_rng(0).standard_normal(len(patterns), np.float32) @ patterns
+    mixture *= run["ampl"] / np.abs(mixture).max()
+    signs = probe_signs(run["maxdelay"])[: None if run["delay"] == MEASURE else 0]
+    return _Probe(mixture, signs, np.zeros((len(signs), pixels), np.float32), np.zeros(1, np.int64))
+
+
+def set_up(run: Run) -> Step:
+    signal, rest = run.input("sname_in", np.float32), run.read("sname_dm")
+    if not np.isfinite(rest).all():
+        raise BadInput(f"{run['sname_dm']!r} holds NaN or infinite values")
+    modes = _modes(run, rest.size)
+    pokes = Pokes(modes, run["ampl"], run["method"] == "hadamard")
+    mirror = run.output("sname_dm", rest.shape, rest.dtype)
+    # A stream has at most three axes, so the signal's first ones may be joined.
+    plane = (math.prod(signal.shape[:-1]), signal.shape[-1])[-min(signal.ndim, 2) :]
+    responses = run.result("sname_out", (len(modes), *plane))
+    probe = _probe(run, pokes.patterns, signal.size)
+    answers = np.zeros((len(pokes.patterns), signal.size), np.float32)
+    holds = _Holds(pokes.patterns, answers, np.zeros(signal.size), np.full(1, -1))
+
+    def settle_delay() -> None:
+        if run.current("status.delay") == MEASURE and probe.taken[0] == len(probe.frames):
+            # That is one more than is needed, for a stage that is late now and then.
+            delay = longest_lag(probe.signs, probe.frames, run["maxdelay"])
+            run.say(f"a poke shows in full after {delay} frames")
+            run.report("status.delay", delay)
+
+    def put_back() -> bool:
+        mirror[...] = rest
+        return True
+
+    def finish() -> str:
+        if not answers.any():
+            raise BadInput("the sensor's signal did not change with any poke")
+        pokes.decode(answers, responses.reshape(len(modes), -1))
+        return f"{len(answers)} pokes, dropping {run.current('status.delay')} frames after each"
+
+    put_back()
+    run.report("status.delay", run["delay"])
+    if run["delay"] == MEASURE:
+        run.say("measuring the delay")
+    run.watch(settle_delay)
+    run.at_end(put_back)
+    progress = run.job(2 * len(answers) * run["cycles"], finish)
+    return Step(_poke, probe, holds, progress, signal.ravel(), rest.ravel(), mirror.ravel())

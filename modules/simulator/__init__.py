@@ -1,0 +1,1 @@
+"""Turbulence, a mirror and a Shack-Hartmann camera."""
