@@ -14,6 +14,23 @@ MODES, MASK = "sname_modes", "option.sname_mask"
 REFIN, REFOUT, INTOT = "option.sname_refin", "option.sname_refout", "option.sname_intot"
 OUTPUT = "sname_outmodesval"
 
+# What `product_step` reads and reports, in any module that uses it.
+PRODUCT = {
+    "option.precision": param.choice(
+        PRECISIONS, "Storage of the matrix; float16 is faster and good to about 3e-4"
+    ),
+    "option.gpupath": param.choice(
+        GPU_PATHS, "auto keeps a kernel resident while no other process uses the card"
+    ),
+    "status.path": param.choice(
+        ("none", "cpu", "graph", "resident", "pass-through"),
+        "Where the product runs",
+        set_by="run",
+    ),
+    "status.modes_cnt0": param.integer(0, "Counter of the matrix in use", set_by="run"),
+    "status.rejected": param.integer(0, "Frames dropped for want of a usable result", set_by="run"),
+}
+
 module = Module(
     "Multiply each frame by a matrix: modal coefficients from an image, or the reverse",
     {
@@ -41,22 +58,8 @@ module = Module(
             0, "Least period of the loop", type="UINT64", unit="µs", max=10**12, live=True
         ),
         "option.semwarn": param.switch(False, "Report when frames queue up", live=True),
-        "option.precision": param.choice(
-            PRECISIONS, "Storage of the matrix; float16 is faster and good to about 3e-4"
-        ),
-        "option.gpupath": param.choice(
-            GPU_PATHS, "auto keeps a kernel resident while no other process uses the card"
-        ),
-        "status.path": param.choice(
-            ("none", "cpu", "graph", "resident", "pass-through"),
-            "Where the product runs",
-            set_by="run",
-        ),
-        "status.modes_cnt0": param.integer(0, "Counter of the matrix in use", set_by="run"),
+        **PRODUCT,
         "status.mask_cnt0": param.integer(0, "Counter of the mask in use", set_by="run"),
-        "status.rejected": param.integer(
-            0, "Frames dropped for a result that is not finite, or intot <= 0", set_by="run"
-        ),
     },
     milk_keys={
         "insname": "sname_in",
@@ -67,22 +70,26 @@ module = Module(
 )
 
 
-@module.conf
-def conf(conf: "Conf") -> None:
+def check_product(conf: "Conf", keys: dict[str, str], axmode: int) -> None:
+    """`keys` has the parameter for "modes", and for each role that `Geometry.misfits` knows."""
     if conf.gpu is None:
         conf.hide("option.gpupath")
-    if not conf["outinit"]:
-        conf.note("outinit", "it is OFF, so if the output exists RUN will not compute it")
-    keys = {"input": "sname_in", "modes": MODES, "mask": MASK, "refin": REFIN, "refout": REFOUT}
-    streams = real_streams(conf, *keys.values(), INTOT)
-    if INTOT in streams and streams[INTOT].size != 1:
-        conf.problem(
-            INTOT, f"{streams[INTOT].name!r} has shape {streams[INTOT].shape}, not 1 value"
-        )
+    streams = real_streams(conf, *keys.values())
     if MODES in streams:
-        geometry = Geometry(streams[MODES].shape, conf["option.axmode"])
+        geometry = Geometry(streams[MODES].shape, axmode)
         shapes = {role: streams[key].shape for role, key in keys.items() if key in streams}
         report_misfits(conf, {keys[role]: why for role, why in geometry.misfits(shapes).items()})
+
+
+@module.conf
+def conf(conf: "Conf") -> None:
+    if not conf["outinit"]:
+        conf.note("outinit", "it is OFF, so if the output exists RUN will not compute it")
+    intot = real_streams(conf, INTOT).get(INTOT)
+    if intot and intot.size != 1:
+        conf.problem(INTOT, f"{intot.name!r} has shape {intot.shape}, not 1 value")
+    keys = {"input": "sname_in", "modes": MODES, "mask": MASK, "refin": REFIN, "refout": REFOUT}
+    check_product(conf, keys, conf["option.axmode"])
 
 
 @module.run

@@ -1,7 +1,8 @@
-"""The `mvm` module's RUN: binds the kernel to streams."""
+"""The `mvm` module's RUN, and the binding of the kernel to streams that `coeff2map` shares."""
 
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,16 @@ from .geometry import Geometry
 from .kernel import MVM, apply, working_dtype
 from .module import INTOT, MASK, MODES, OUTPUT, REFIN, REFOUT
 from .statistics import statistics_of, update_statistics
+
+
+class Keys(NamedTuple):
+    """What a module calls its streams; None for one that it does not offer."""
+
+    output: str
+    refout: str
+    refin: str | None = None
+    intot: str | None = None
+    mask: str | None = None
 
 
 @compiled
@@ -36,12 +47,14 @@ def set_up(run: Run) -> Step:
     run.pace("option.twait", 1e-6)
     if run["option.insem"] >= 0:
         run.preferred_semaphore = run["option.insem"]
-    run.watch(_Reporter(run).report)
+    _watch_missed(run)
+    watch_rejected(run, "result not finite, or intot <= 0")
     # When RUN sets up again, an output of its own is no reason to stop computing.
     has_computed = run.current("status.path") not in ("none", "pass-through")
     if not run["outinit"] and run.stream(OUTPUT) and not has_computed:
         return _follow_output(run)
-    return _compute(run)
+    keys = Keys(OUTPUT, REFOUT, REFIN, INTOT, MASK)
+    return product_step(run, keys, run["option.axmode"], run["option.MODENORM"], statistics_of)
 
 
 def _follow_output(run: Run) -> Step:
@@ -51,21 +64,31 @@ def _follow_output(run: Run) -> Step:
     return _with_statistics(Step(_pass_through, out), statistics_of(run, out))
 
 
-def _compute(run: Run) -> Step:
+def product_step(
+    run: Run,
+    keys: Keys,
+    axmode: int,
+    modenorm: bool = False,
+    statistics_for: Callable[[Run, NDArray[Any]], object] = lambda *_: None,
+) -> Step:
+    """For a module that has `sname_in`, `sname_modes`, `GPUindex` and the `PRODUCT` parameters."""
     frame = run.input("sname_in", working_dtype(run.source("sname_in").dtype))
-    refin, refout = (run.input(key, np.float64) if run[key] else None for key in (REFIN, REFOUT))
-    intot = run.input(INTOT, np.float64).ravel() if run[INTOT] else np.ones(1)
-    geometry = Geometry(run.source(MODES).shape, run["option.axmode"])
+    refin, refout, given_intot = (
+        run.input(key, np.float64) if key and run[key] else None
+        for key in (keys.refin, keys.refout, keys.intot)
+    )
+    intot = np.ones(1) if given_intot is None else given_intot.ravel()
+    geometry = Geometry(run.source(MODES).shape, axmode)
     refout_shape = None if refout is None else refout.shape
-    out = run.output(OUTPUT, geometry.output_shape(refout_shape))
-    statistics = statistics_of(run, out.ravel())
+    out = run.output(keys.output, geometry.output_shape(refout_shape))
+    statistics = statistics_for(run, out.ravel())
     newest: list[MVM] = []
 
-    def build(modes: NDArray[Any], mask: NDArray[Any] | None) -> Step:
+    def build(modes: NDArray[Any], mask: NDArray[Any] | None = None) -> Step:
         new = geometry._replace(modes=modes.shape)
         if misfits := new.misfits({"input": frame.shape}):
             raise BadInput("they do not fit the input", misfits.values())
-        run.output(OUTPUT, new.output_shape(refout_shape))  # refuses a change of shape
+        run.output(keys.output, new.output_shape(refout_shape))  # refuses a change of shape
         kernel = MVM(
             modes,
             run.gpu,
@@ -73,7 +96,7 @@ def _compute(run: Run) -> Step:
             mask=mask,
             refin=refin,
             refout=refout,
-            modenorm=run["option.MODENORM"],
+            modenorm=modenorm,
             precision=run["option.precision"],
             threads=run.threads,
             gpu_path=run["option.gpupath"],
@@ -85,8 +108,8 @@ def _compute(run: Run) -> Step:
     def report_path() -> None:
         run.report("status.path", newest[0].path)
 
-    counters = {MODES: "status.modes_cnt0", MASK: "status.mask_cnt0"}
-    step = run.prepared(build, MODES, MASK, counters=counters)
+    counters = {MODES: "status.modes_cnt0"} | ({keys.mask: "status.mask_cnt0"} if keys.mask else {})
+    step = run.prepared(build, *counters, counters=counters)
     report_path()
     run.watch(report_path)
     return step
@@ -96,18 +119,26 @@ def _with_statistics(step: Step, statistics: object) -> Step:
     return step.then(update_statistics, statistics) if statistics else step
 
 
-class _Reporter:
-    """Puts into words what the step can only count."""
+def watch_rejected(run: Run, why: str) -> None:
+    """Put into words what the step can only count."""
+    known = run.current("status.rejected")
 
-    def __init__(self, run: Run) -> None:
-        self._run = run
-        self._missed, self._rejected = run.status.missed, run.current("status.rejected")
+    def report() -> None:
+        nonlocal known
+        before, known = known, run.current("status.rejected")
+        if known > before:
+            run.say(f"{known} frames dropped so far: {why}")
 
-    def report(self) -> None:
-        run = self._run
-        missed, rejected = run.status.missed, run.current("status.rejected")
-        if missed > self._missed and run.current("option.semwarn"):
-            run.say(f"frames queue up faster than they are done: {missed} missed so far")
-        if rejected > self._rejected:
-            run.say(f"{rejected} frames dropped so far: result not finite, or intot <= 0")
-        self._missed, self._rejected = missed, rejected
+    run.watch(report)
+
+
+def _watch_missed(run: Run) -> None:
+    known = run.status.missed
+
+    def report() -> None:
+        nonlocal known
+        before, known = known, run.status.missed
+        if known > before and run.current("option.semwarn"):
+            run.say(f"frames queue up faster than they are done: {known} missed so far")
+
+    run.watch(report)
