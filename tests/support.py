@@ -10,6 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
+from fpsframe.demos.patterns import speckle as speckle
+
 ROOT = Path(__file__).parents[1]
 EXAMPLES = ROOT / "examples"
 FPS_COMMAND = [sys.executable, "-P", "-m", "fpsframe"]
@@ -61,18 +63,6 @@ def sharing_files(folder):
 
 def relative_error(found, exact):
     return np.abs(np.ravel(found) - np.ravel(exact)).max() / np.abs(exact).max()
-
-
-def speckle(shape, shift=(0, 0), strain=((0, 0), (0, 0)), grain=1.5, seed=0):
-    """A pattern of mean 0 and sigma 1, moved exactly: what was at p is at p + shift + strain p."""
-    rng = np.random.default_rng(seed)
-    waves, phases = rng.normal(0, 0.7 / grain, (300, 2)), rng.uniform(0, 2 * np.pi, 300)
-    waves = waves @ np.linalg.inv(np.eye(2) + strain)
-    across, down = (
-        np.exp(1j * np.outer(np.arange(length) - moved, along))
-        for length, moved, along in zip(shape[::-1], shift, waves.T, strict=True)
-    )
-    return ((down * np.exp(1j * phases)) @ across.T).real / np.sqrt(150)
 
 
 def gpu_index(gpu):

@@ -45,7 +45,10 @@ class _Silence(io.TextIOBase):
 
 
 class Panel(OrderlyApp):
-    """With `tmux`, processes are started in their FPS's tmux session."""
+    """With `tmux`, processes are started in their FPS's tmux session.
+
+    It may open at a view, an FPS or stream, and a key; show a hint; and quit after some seconds.
+    """
 
     TITLE = "fpsframe"
     CSS_PATH = "panel.tcss"
@@ -56,8 +59,16 @@ class Panel(OrderlyApp):
 
     view: View
 
-    def __init__(self, *, tmux: bool = False) -> None:
+    def __init__(
+        self,
+        *,
+        tmux: bool = False,
+        opening: tuple[str, str, str | None] | None = None,
+        hint: str = "",
+        seconds: float | None = None,
+    ) -> None:
         super().__init__()
+        self._opening, self._hint, self._seconds = opening, hint, seconds
         self.register_theme(look.THEME)
         self.theme, self.animation_level = look.THEME.name, "none"
         self.HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (110, "wide")]
@@ -75,6 +86,8 @@ class Panel(OrderlyApp):
         self._tally, self._stage = Note(id="tally"), Container(self.view)
         self._filter_bar = FilterBar(self._set_filter, self._focus_table)
         yield Horizontal(Label("fps", id="brand"), self._tabs, self._tally, id="top")
+        if self._hint:
+            yield Label(self._hint, id="hint", markup=False)
         yield self._stage
         yield self._filter_bar
         yield Footer(compact=True, show_command_palette=False)
@@ -84,6 +97,15 @@ class Panel(OrderlyApp):
         self._focus_table()
         self.look()
         self.run_worker(self._keep_looking())
+        if self._opening:
+            self.call_next(self._open_at, *self._opening)
+        if self._seconds:
+            self.set_timer(self._seconds, self.exit)
+
+    async def _open_at(self, view: str, name: str, key: str | None) -> None:
+        await self.action_show(view, name)
+        if key:
+            self.view.table.go_to(key)
 
     async def _keep_looking(self) -> None:
         while True:
@@ -201,12 +223,12 @@ class Panel(OrderlyApp):
         self.push_screen(Sheet(self.view.about.heading, self.view.about.lines))
 
 
-def run(*, tmux: bool = False) -> int:
+def run(**options: Any) -> int:
     """Show the panel until it is quit, and give the exit status."""
     # Each FPS in view keeps up to three files mapped, each with a descriptor.
     with suppress(ValueError, OSError):
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 16384)), hard))
-    panel = Panel(tmux=tmux)
+    panel = Panel(**options)
     panel.run()
     return panel.return_code or 0

@@ -1,6 +1,6 @@
 """Colours, and the one way in which text gets to the screen."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from rich.text import Text
@@ -104,10 +104,10 @@ def bar(share: float, width: int = 12) -> str:
     return "▰" * full + "▱" * (width - full)
 
 
-def sparkline(values: list[int], width: int) -> str:
+def sparkline(values: Sequence[float], width: int) -> str:
     """Each character is the peak of its share of the values, on a scale from zero."""
     share = max(len(values) // width, 1)
     values = values[-share * width :]
     peaks = [max(values[start : start + share]) for start in range(0, len(values), share)]
-    top = max([1, *peaks])
-    return "".join(_BARS[max(peak, 0) * (len(_BARS) - 1) // top] for peak in peaks)
+    top = max([0, *peaks]) or 1
+    return "".join(_BARS[int(max(peak, 0) / top * (len(_BARS) - 1))] for peak in peaks)

@@ -1,6 +1,16 @@
 """The `fps` command. It uses only the public API, and imports what is heavy only when needed."""
 
-from . import lifecycle, looking, panel, parameters, sessions, streams, tools
+from . import demo, lifecycle, looking, panel, parameters, sessions, streams, tools
 from .group import main
 
-__all__ = ["lifecycle", "looking", "main", "panel", "parameters", "sessions", "streams", "tools"]
+__all__ = [
+    "demo",
+    "lifecycle",
+    "looking",
+    "main",
+    "panel",
+    "parameters",
+    "sessions",
+    "streams",
+    "tools",
+]

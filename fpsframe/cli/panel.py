@@ -1,6 +1,7 @@
 """`fps tui`."""
 
 import sys
+from typing import NoReturn
 
 import click
 
@@ -10,14 +11,22 @@ from fpsframe import Refused
 from .group import main
 
 
+def has_terminal() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty()
+
+
+def open_panel(**options: object) -> NoReturn:
+    from importlib import import_module
+
+    # By name, as modules are found: the core does not depend on the panel.
+    sys.exit(import_module("fpsframe.tui").run(**options))
+
+
 @main.command()
 @click.option("--tmux", is_flag=True, help="Start processes in their FPS's tmux session.")
 def tui(tmux: bool) -> None:
     """Open the control panel. Quitting it leaves every loop running."""
     fpsframe.shared_folder()  # a wrong MILK_SHM_DIR is best said plainly
-    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+    if not has_terminal():
         raise Refused("the control panel needs a terminal; `fps list` and `fps ps` do not")
-    from importlib import import_module
-
-    # By name, as modules are found: the core does not depend on the panel.
-    sys.exit(import_module("fpsframe.tui").run(tmux=tmux))
+    open_panel(tmux=tmux)

@@ -1,8 +1,5 @@
 """Commands about the installation and the machine."""
 
-import math
-import sys
-
 import click
 
 import fpsframe
@@ -29,19 +26,6 @@ def clean() -> None:
     """Remove what dead processes left. Streams and FPS stay."""
     for thing in fpsframe.clean():
         click.echo(printable(f"removed {thing}"))
-
-
-@main.command()
-@click.option("--headless", is_flag=True, help="Print only the result.")
-@click.option("--seconds", type=click.FloatRange(0.1), default=5.0, show_default=True)
-@click.option("--gpu", type=click.IntRange(0), help="Compute on this GPU.")
-def demo(headless: bool, seconds: float, gpu: int | None) -> None:
-    """Run an mvm loop at 1 kHz on generated data, check its results, and clean up."""
-    from .demo import run_demo
-
-    if not math.isfinite(seconds):
-        raise click.BadParameter("it must be finite", param_hint="--seconds")
-    run_demo(seconds, gpu, progress=not headless and sys.stdout.isatty())
 
 
 @main.command()

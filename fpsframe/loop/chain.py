@@ -97,6 +97,8 @@ class Chain:
                 return f"finished: {programs[self.at_work].finish_job()}"
             if outcome == COUNT_REACHED:
                 steps = self._runners[self.at_work].status.loopcnt
+                if steps == 1 and self._members[self.at_work][0].module().once:
+                    return "finished"
                 return f"finished after {steps} steps (procinfo.loopcntMax)"
             # Those after it may have to follow a stream that it has just made anew.
             for index in range(self.at_work, len(programs)):

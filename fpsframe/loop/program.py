@@ -46,7 +46,10 @@ class Program:
         self.live_keys = [key for key in run.keys_read if module.params[key].live]
         self._action_keys = [key for key, param in module.params.items() if param.action]
         self._pace_is_real = bool(run.pacing and slot_code(module.params[run.pacing[0]]) == "d")
-        self._tried = {source.name: _version(source) for source in run.built_from.values()}
+        followed = [
+            run.built_from[key] for key in (run.recipe.keys if run.recipe else ()) if run[key]
+        ]
+        self._tried = {source.name: _version(source) for source in followed}
         self._rebuilder: threading.Thread | None = None
         self._swapping = threading.Lock()
         self.looping, self.last_word = False, ""

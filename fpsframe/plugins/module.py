@@ -27,6 +27,7 @@ class Module:
 
     once: RUN does its work and ends. By default that is one step, at once.
     in_time: it makes sense only as a loop on live streams, so `fps call` runs it as one.
+    cubes: the first input is a whole cube, never a series; `fps call` stacks a folder into one.
     defaults: its own for `procinfo.*` keys.
     batches: the first input may be a stack of frames, and each output then has a row for each.
     milk_keys: maps the keys of milk's saved files to ours.
@@ -40,6 +41,7 @@ class Module:
         once: bool = False,
         in_time: bool = False,
         batches: bool = False,
+        cubes: bool = False,
         defaults: Mapping[str, object] | None = None,
         milk_keys: Mapping[str, str] | None = None,
     ) -> None:
@@ -50,7 +52,7 @@ class Module:
             key: param._replace(default=coerce(param, param.default))
             for key, param in params.items()
         } | SETTINGS
-        self.once, self.in_time, self.batches = once, in_time, batches
+        self.once, self.in_time, self.batches, self.cubes = once, in_time, batches, cubes
         usual: dict[str, object] = {}
         if once and not in_time:
             usual = {"procinfo.triggermode": IMMEDIATE, "procinfo.loopcntMax": 1}

@@ -85,7 +85,7 @@ def _checked(
         return conf.check(module.params, values, module.conf_function, sources.info)
 
     inputs = [str(values[key]) for key, param in module.params.items() if is_input_stream(param)]
-    series = sources.series_in(inputs[0]) if inputs else None
+    series = sources.series_in(inputs[0]) if inputs and not module.cubes else None
     if series is None:
         return check(), None
     if not series.names and not module.batches:

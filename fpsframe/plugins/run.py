@@ -16,7 +16,7 @@ from ..errors import BadInput, FpsError, Timeout, explain
 from ..gpu.devices import gpu_number
 from ..native.bound import Bound
 from ..native.memory import aligned_zeros
-from ..parameters.param import Param, Value
+from ..parameters.param import Param, Value, is_input_stream
 from ..parameters.schema import attribute, from_slot, to_slot
 from ..parameters.values import coerce, unknown_key
 from ..processinfo.record import Progress, Status
@@ -173,8 +173,12 @@ class Run:
         return array
 
     def read(self, key: str) -> NDArray[Any]:
-        """A copy of the stream as it is now, for what must not change while RUN lasts."""
-        return self._host.read(self[key])[0]
+        """A copy of the stream as it is now, noted in `built_from`."""
+        source = self.source(key)
+        array, cnt0 = self._host.read(source.name)
+        if is_input_stream(self._params[key]):
+            self.built_from[key] = source._replace(cnt0=cnt0)
+        return array
 
     def taken(self, key: str) -> object:
         """Something that changes whenever a new frame is copied into that input's array."""
@@ -263,16 +267,7 @@ class Run:
     def build(self) -> Step:
         """The recipe's step for the streams as they are now, noted in `built_from`."""
         assert self.recipe
-        arrays: list[NDArray[Any] | None] = []
-        for key in self.recipe.keys:
-            if not self[key]:
-                arrays.append(None)
-                continue
-            source = self.source(key)
-            array, cnt0 = self._host.read(source.name)
-            self.built_from[key] = source._replace(cnt0=cnt0)
-            arrays.append(array)
-        return self.recipe.build(*arrays)
+        return self.recipe.build(*(self.read(k) if self[k] else None for k in self.recipe.keys))
 
     def show_counters(self) -> None:
         for key, counter in (self.recipe.counters if self.recipe else {}).items():

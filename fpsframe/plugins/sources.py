@@ -65,7 +65,9 @@ class Sources(ExitStack):
             with Stream(name) as stream:
                 return stream.read(), stream.seen
         if name not in self._images:
-            self._images[name] = files.read_image(name).data
+            is_folder = os.path.isdir(name)
+            image = folder_series(Path(name)).stacked() if is_folder else files.read_image(name)[0]
+            self._images[name] = image
         return self._images[name], 1
 
     def taken(self, key: str) -> object:

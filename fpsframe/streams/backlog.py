@@ -35,7 +35,8 @@ def add_to_spool(port: Port, count: int, atime: int) -> None:
     if not load(spool, "length"):
         return
     swap_if(spool, "busy", 0, 1)
-    if length := load(spool, "length"):
+    length = load(spool, "length")
+    if length:
         stamp = stamp_at(spool.stamps, count % length)
         store(stamp, "cnt0", 0)
         fence()

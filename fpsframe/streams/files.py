@@ -38,7 +38,7 @@ class Image(NamedTuple):
     keywords: dict[str, Commented]
 
 
-def _check_size(shape: tuple[int, ...], item_bytes: int) -> None:
+def check_size(shape: tuple[int, ...], item_bytes: int) -> None:
     if math.prod(shape) * item_bytes > MAX_STREAM_BYTES:
         raise BadFile(f"shape {shape} is over the limit of {MAX_STREAM_BYTES:,} bytes")
 
@@ -66,7 +66,7 @@ def _read_fits(path: Path, part: int | None) -> Image:
         if not images or (part is not None and part not in images):
             raise BadFile(f"it has images in HDUs {list(images)}" if images else "it has no image")
         unit = images[min(images) if part is None else part]
-        _check_size(unit.shape, abs(unit.header["BITPIX"]) // 8)
+        check_size(unit.shape, abs(unit.header["BITPIX"]) // 8)
         keywords = {}
         for card in (*units[0].header.cards, *unit.header.cards):
             try:
@@ -117,7 +117,7 @@ def _read_tiff(path: Path, part: int | None) -> Image:
 
     with tifffile.TiffFile(path) as file:
         series = file.series[0]
-        _check_size(series.shape, series.dtype.itemsize)
+        check_size(series.shape, series.dtype.itemsize)
         pixels = series.asarray() if len(file.series) == 1 else file.asarray(key=slice(None))
         if series.keyframe.photometric == tifffile.PHOTOMETRIC.PALETTE:
             _grey(np.asarray(series.keyframe.colormap)[:, np.unique(pixels)], 0)
@@ -156,7 +156,7 @@ def _write_picture(path: Path, data: NDArray[Any], keywords: Cards) -> None:
 
 def _read_npy(path: Path, part: int | None) -> Image:
     mapped = np.lib.format.open_memmap(path, mode="r")
-    _check_size(mapped.shape, mapped.itemsize)
+    check_size(mapped.shape, mapped.itemsize)
     return Image(np.array(mapped), {})
 
 

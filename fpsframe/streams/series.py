@@ -34,6 +34,11 @@ class Series:
                 )
             yield label, frame
 
+    def stacked(self) -> NDArray[Any]:
+        with files.reading(self.path):
+            files.check_size((self.count, *self.shape), np.dtype(self.dtype).itemsize)
+        return np.fromiter((frame for _, frame in self), (self.dtype, self.shape), self.count)
+
 
 class _Planes(NamedTuple):
     length: int

@@ -1,6 +1,5 @@
 """The parameters and CONF of `pinv` and `pca`. `fps set` imports this: NumPy is left to RUN."""
 
-import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
@@ -10,12 +9,13 @@ from ..images import real_streams, report_misfits
 from .geometry import DEFAULT_SVDLIM, METHODS, misfits
 
 if TYPE_CHECKING:
-    from fpsframe import Conf, Run, Step, StreamInfo
+    from fpsframe import Conf, Run, Step
 
 # The streams that each reads, by their roles in the kernel.
 PCA_INPUTS = {"cube": "sname_in", "mask": "sname_mask"}
 PINV_INPUTS = PCA_INPUTS | {"modemask": "sname_modemask"}
 
+_ALL_CPUS = {"procinfo.NBthread": 0}
 _SHARED = {
     "method": param.choice(METHODS, "gram is faster, and gives way to svd for very weak modes"),
     "sname_mask": param.input_stream("Pixels where it is 0 take no part", required=False),
@@ -39,6 +39,8 @@ pinv_module = Module(
         "status.condition": param.number(0, "Strongest mode over the weakest kept", set_by="run"),
     },
     once=True,
+    cubes=True,
+    defaults=_ALL_CPUS,
 )
 
 pca_module = Module(
@@ -52,24 +54,16 @@ pca_module = Module(
         "status.explained": param.number(0, "The modes' share of the variance", set_by="run"),
     },
     once=True,
+    cubes=True,
+    defaults=_ALL_CPUS,
 )
-
-
-def stream_misfits(
-    keys: Mapping[str, str], streams: "Mapping[str, StreamInfo]"
-) -> dict[str, str | None]:
-    shapes = {role: streams[key].shape for role, key in keys.items() if key in streams}
-    return {keys[role]: reason for role, reason in misfits(shapes).items()}
 
 
 def _check_inputs(conf: "Conf", keys: Mapping[str, str]) -> None:
     streams = real_streams(conf, *keys.values())
-    name = conf["sname_in"]
-    if os.path.isabs(name) and os.path.isdir(name):
-        conf.problem("sname_in", f"{name} is a folder: it must be one cube")
-    # `fps call` would answer a misfit by offering a file's planes one by one. RUN refuses those.
-    elif "sname_in" in streams and not os.path.isabs(name):
-        report_misfits(conf, stream_misfits(keys, streams))
+    if "sname_in" in streams:
+        shapes = {role: streams[key].shape for role, key in keys.items() if key in streams}
+        report_misfits(conf, {keys[role]: reason for role, reason in misfits(shapes).items()})
 
 
 @pinv_module.conf

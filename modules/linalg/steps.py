@@ -9,31 +9,21 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from fpsframe import BadInput, Refused, Run, Step
+from fpsframe import Run, Step
 
 from .components import pca
 from .inverse import pinv
-from .module import stream_misfits
 
 Array = NDArray[Any]
 Results = Mapping[str, Array | None]  # by the suffix of their names
 
 
 def once(run: Run, work: Callable[..., Results], keys: Mapping[str, str]) -> Step:
-    streams = {key: run.source(key) for key in keys.values() if run[key]}
-    found = stream_misfits(keys, streams)
-    if reasons := [f"{key}: {run[key]!r}: {why}" for key, why in found.items() if why]:
-        raise BadInput("the inputs do not fit", reasons)
-
-    def build(*arrays: Array | None) -> Step:
-        if run.is_set_up:
-            raise Refused("the result is computed once for each start")
-        for suffix, array in work(run, *arrays).items():
-            if array is not None:
-                run.constant("sname_out", suffix, array)
-        return Step(lambda p: None)
-
-    return run.prepared(build, *keys.values())
+    arrays = (run.read(key) if run[key] else None for key in keys.values())
+    for suffix, array in work(run, *arrays).items():
+        if array is not None:
+            run.constant("sname_out", suffix, array)
+    return Step(lambda p: None)
 
 
 def invert(run: Run, matrix: Array, mask: Array | None, modemask: Array | None) -> Results:
@@ -86,4 +76,5 @@ def _report(run: Run, kept: int, method: str, more: str) -> None:
     run.report("status.kept", kept)
     run.report("status.method", method)
     why = "" if method == run["method"] else "; by svd, since gram cannot resolve the weakest"
-    run.say(f"modes kept: {kept}{more}{why}")
+    run.say(summary := f"modes kept: {kept}{more}{why}")
+    run.at_end(lambda: summary)

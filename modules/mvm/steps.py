@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from fpsframe import BadInput, Run, Step, compiled
 
+from ..counting import tell_when_it_grows
 from .geometry import Geometry
 from .kernel import MVM, apply, working_dtype
 from .module import INTOT, MASK, MODES, OUTPUT, REFIN, REFOUT
@@ -120,16 +121,7 @@ def _with_statistics(step: Step, statistics: object) -> Step:
 
 
 def watch_rejected(run: Run, why: str) -> None:
-    """Put into words what the step can only count."""
-    known = run.current("status.rejected")
-
-    def report() -> None:
-        nonlocal known
-        before, known = known, run.current("status.rejected")
-        if known > before:
-            run.say(f"{known} frames dropped so far: {why}")
-
-    run.watch(report)
+    tell_when_it_grows(run, "status.rejected", f"frames dropped so far: {why}")
 
 
 def _watch_missed(run: Run) -> None:

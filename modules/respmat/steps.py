@@ -38,7 +38,8 @@ def _send(pattern: Floats, sign: float, rest: NDArray[Any], mirror: NDArray[Any]
 
 @compiled
 def _next_probe_sign(probe: _Probe, frame: Floats) -> float:
-    if (taken := probe.taken[0]) == len(probe.frames):
+    taken = probe.taken[0]
+    if taken == len(probe.frames):
         return 0.0
     for k in range(frame.size):
         probe.frames[taken, k] = frame[k]

@@ -14,6 +14,7 @@ from fpsframe.parameters.param import INTEGER_RANGES, Param, Value
 from .. import editing, look, status
 from ..look import Line, Span
 from ..survey import Loop
+from ..trends import Trends
 from ..widgets.note import Note
 from ..widgets.prompt import Prompt, Question
 from ..widgets.table import Column, Table, widest
@@ -72,6 +73,7 @@ class Parameters(View):
         self._folded: set[str] = set()
         self._steps: dict[tuple[str | None, str], Decimal] = {}
         self._revealed = False
+        self._trends = Trends()
         self._others = Table(self._other)
         self._others.can_focus = False
         self._heading = Note(id="heading")
@@ -104,6 +106,7 @@ class Parameters(View):
         self._values = editing.values_of(loop) if loop else {}
         snapshot = self._snapshot = loop.snapshot if loop and self._values else None
         rows = self._rows(snapshot) if snapshot else []
+        self._trends.note(loop, self._values)
         columns = (
             Column("parameter", widest([f"  {_label(row)}" for row in rows], 16, 32)),
             Column("value", self._value_width),
@@ -162,7 +165,7 @@ class Parameters(View):
             editing.shown(param, self._values[key]),
             access,
             status.on_one_line(self._findings(key.__eq__))
-            or Span(unused + param.description, look.DIM),
+            or [*self._trends.drawn(key), Span(unused + param.description, look.DIM)],
         )
 
     @property
