@@ -82,10 +82,15 @@ def _run_to_its_end(fps: FPS, say: Callable[[str], None], progress: once.Progres
             progress(*job)
         return not is_live
 
-    fps.run_start()
-    try:
-        wait_until(has_ended, None)
-    finally:
+    def conclude() -> None:
         fps.run_stop()
         fps.wait()  # raises if it failed, even as it was being stopped
         say(info.message)
+
+    try:
+        fps.run_start()
+        wait_until(has_ended, None)
+    except (KeyboardInterrupt, SystemExit):
+        conclude()
+        raise
+    conclude()

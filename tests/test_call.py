@@ -197,7 +197,7 @@ def test_a_terminal_gets_a_progress_bar(series):
             while True:
                 shown += os.read(ours, 4096)
         os.close(ours)
-        assert (b"12/12" in shown, len(rows_of(process.stdout.read()))) == (True, 12)
+        assert (b"100%" in shown, len(rows_of(process.stdout.read()))) == (True, 12)
 
 
 POINTS = [[10.5, 20], [30, 1040.25]]

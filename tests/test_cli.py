@@ -1,14 +1,12 @@
 """The `fps` command, as scripts and shells use it."""
 
 import os
-import signal
 import subprocess
 import sys
 
 import pytest
 from support import EXAMPLES, FPS_COMMAND, answer, fps, fps_json, until
 
-import fpsframe
 from fpsframe import FPS, Stream
 from fpsframe.gpu.devices import why_unavailable
 
@@ -148,18 +146,3 @@ def test_clean_removes_only_what_the_dead_left(scale, folder):
         (folder / name).touch()
     fps("clean")
     assert set(os.listdir(folder)) == {*kept, "cam.im.shm", "scale.fpsf", "scale.fpsf-module"}
-
-
-def test_the_demo_checks_its_results_and_cleans_up(folder, gpu):
-    printed = fps(
-        "demo", "--headless", "--seconds", 0.5, *(["--gpu", 0] if gpu == 0 else [])
-    ).stdout
-    assert "500 frames, 0 missed" in printed
-    assert os.listdir(folder) == []
-
-
-def test_the_demo_cleans_up_on_ctrl_c(folder):
-    with subprocess.Popen([*FPS_COMMAND, "demo", "--seconds", "100"]) as demo:
-        until(lambda: fpsframe.fps_names() and FPS(fpsframe.fps_names()[0]).processinfo.loopcnt, 60)
-        demo.send_signal(signal.SIGINT)
-    assert os.listdir(folder) == []

@@ -60,7 +60,6 @@ def test_pca_and_coeff2map_give_a_file_back(files, gpu):
         ({"sname_mask": "row.fits"}, r"sname_mask: .*6 values.*\(5, 4, 6\) call for 24"),
         ({"sname_mask": "absent.fits"}, "sname_mask: .*absent.fits"),
         ({"sname_in": "row.fits"}, r"sname_in: .*\(6,\) is neither"),
-        ({"sname_in": "frames/"}, "is a folder"),
         ({"sname_out": "cube.fits"}, "would overwrite sname_in"),
         ({"sname_out": "link.fits"}, "would overwrite an input"),
         ({"GPUindex": 50}, "GPU 50 is not available"),
@@ -68,8 +67,6 @@ def test_pca_and_coeff2map_give_a_file_back(files, gpu):
 )
 def test_a_call_that_is_refused_says_why_and_writes_nothing(files, module, values, cause):
     write_image("row.fits", np.ones(6))
-    (files / "frames").mkdir()
-    write_image("frames/1.fits", np.eye(4))
     (files / "link.fits").symlink_to("cube.fits")
     before = {path: path.read_bytes() for path in files.glob("*.fits")}
     with pytest.raises(FpsError, match=cause):
@@ -162,3 +159,13 @@ def test_conf_needs_no_numpy():
     imports = "import fpsframe.modules.linalg.module, fpsframe.modules.linalg.coeff2map"
     code = f"import sys; {imports}; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-P", "-c", code]).returncode == 0
+
+
+def test_a_folder_is_taken_as_one_cube(files):
+    cube = read_image("cube.fits").data
+    (files / "frames").mkdir()
+    for index, plane in enumerate(cube):
+        write_image(f"frames/{index + 8}.fits", plane)
+    for name, source in (("stacked.fits", "frames"), ("whole.fits", "cube.fits")):
+        call("pinv", {"sname_in": source, "sname_out": name})
+    np.testing.assert_array_equal(read_image("stacked.fits").data, read_image("whole.fits").data)

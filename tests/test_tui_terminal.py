@@ -1,38 +1,12 @@
 """`fps tui` as a process, on a real terminal: a tmux pane of 80x24."""
 
-import re
 import subprocess
 import sys
 
-import pytest
 from support import FPS_COMMAND, fps, until
+from terminal import Terminal, then_report
 
 from fpsframe import FPS
-
-
-class Terminal:
-    def __init__(self, tmux, *command):
-        self._tmux = tmux
-        # Readline leaves these in the environment, and they would override the real size.
-        command = "env", "-u", "LINES", "-u", "COLUMNS", "-u", "TMUX", *command
-        tmux("-u", "new-session", "-d", "-s", "terminal", "-x", "80", "-y", "24", "--", *command)
-
-    def type(self, *keys):
-        """In one burst, as over a slow link."""
-        self._tmux("send-keys", "-t", "=terminal:", *keys)
-
-    def sees(self, pattern):
-        def screen():
-            return "\n".join(self._tmux("capture-pane", "-p", "-t", "=terminal:"))
-
-        try:
-            until(lambda: re.search(pattern, screen(), re.MULTILINE))
-        except AssertionError:
-            pytest.fail(f"no {pattern!r} in:\n{screen()}")
-
-
-def then_report(*command):
-    return "sh", "-c", '"$@"; echo "status $?"; exec cat', "sh", *command
 
 
 def test_an_operator_works_attaches_and_quits_with_the_loop_running(scale, tmux):

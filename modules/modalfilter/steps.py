@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from fpsframe import Run, Step, compiled
 
 from ..counting import tell_when_it_grows
+from ..images import same_size_misfit
 from .module import PER_MODE
 
 Vector = NDArray[np.float64]
@@ -64,7 +65,10 @@ def _track_error(p: Any, factors: _Factors, measured: Vector) -> None:
 
 def set_up(run: Run) -> Step:
     measured = run.input("sname_in", np.float64)
-    out, state = run.output("sname_out", measured.shape).ravel(), np.zeros(measured.size)
+    # An output that is there, such as a mirror's channel, keeps its shape if the count fits.
+    old = run.stream("sname_out")
+    shape = old.shape if old and not same_size_misfit(old.shape, measured.shape) else measured.shape
+    out, state = run.output("sname_out", shape).ravel(), np.zeros(measured.size)
     factors = _Factors(
         *(
             run.input(key, np.float64).ravel() if run[key] else np.full(state.size, float(absent))

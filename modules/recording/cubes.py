@@ -13,6 +13,7 @@ import numpy as np
 from astropy.io import fits
 from numpy.typing import NDArray
 
+from fpsframe.folder import sync
 from fpsframe.streams.files import fits_image
 from fpsframe.streams.keywords import Commented
 
@@ -27,13 +28,12 @@ def _new_file(folder: Path, stem: str) -> Iterator[Any]:
         draft = path.with_name(f"{path.name}.part")
         with suppress(FileExistsError):
             if not os.path.lexists(path):
-                descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
+                draft.touch(exist_ok=False)
                 break
     try:
-        with open(descriptor, "wb") as file:
+        with open(draft, "wb") as file:
             yield file
-            file.flush()
-            os.fsync(descriptor)
+        sync(draft)
         path.touch(exist_ok=False)  # not every file system has a rename that refuses to replace
         draft.replace(path)
     finally:
@@ -52,8 +52,8 @@ def write_cube(
     began = datetime.fromtimestamp(stamps[0, -1] / 1e9 - tai_offset, UTC)
     cards: dict[str, Commented] = {
         "STREAM": (stream, "The stream that was recorded"),
-        "DATE-BEG": (f"{began:%Y-%m-%dT%H:%M:%S.%f}", "UTC at which the first frame was logged"),
-        "TAI-UTC": (tai_offset, "[s] Subtract it from the table's times for Unix time"),
+        "DATE-BEG": (f"{began:%Y-%m-%dT%H:%M:%S.%f}", "UTC of the first LOGTIME"),
+        "TAI-UTC": (tai_offset, "[s] FRAMES times less this are Unix times"),
     }
     columns = [
         fits.Column(name, "K", "ns" if index else None, array=stamps[:, index])
