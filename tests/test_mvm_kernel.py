@@ -56,7 +56,7 @@ def test_every_option_matches_float64(gpu, shape, axmode, options, dtype):
 
 
 @pytest.mark.parametrize(
-    "shape", [(1, 1), (7, 33), (931, 3907), (2, 40001), (30001, 5), (600, 14400)]
+    "shape", [(1, 1), (7, 33), (931, 3907), (2, 40001), (30001, 5), (600, 14400), (2300, 13001)]
 )
 @pytest.mark.parametrize("precision", ["float32", "float16"])
 def test_odd_sizes_on_fresh_frames(path, shape, precision, rng):
@@ -68,6 +68,7 @@ def test_odd_sizes_on_fresh_frames(path, shape, precision, rng):
     exact = frames.astype(float) @ modes.astype(float).T
     with MVM(modes, precision=precision, **path) as kernel:
         assert relative_error([kernel(frame) for frame in frames], exact) < 1e-5
+        assert kernel.path == path.get("gpu_path", "cpu")
 
 
 def test_an_orthogonal_basis_gives_back_its_coefficients(path, rng):
@@ -93,6 +94,17 @@ def test_what_cannot_be_computed_is_nan_and_poisons_nothing(path):
         for x, intot in cases + [(good, bad) for bad in (0, -1, np.nan, np.inf)]:
             assert np.isnan(kernel(x, intot)).all()
             assert kernel(good).tolist() == [[6, 6, 6]]
+
+
+def test_frames_that_need_no_work_take_turns_with_those_that_do(path, rng):
+    modes, x = rng.standard_normal((9, 50), np.float32), rng.standard_normal(50, np.float32)
+    spoilt = x.copy()
+    spoilt.view(np.uint32)[[3, 49]] = 0xFFFFFFFF
+    with MVM(modes, **path) as kernel:
+        for frame, intot in [(x, 1), (-x, 2), (x[::-1], 1), (np.int32(9 * x), 1)] * 2:
+            assert relative_error(kernel(frame, intot), plain_mvm(modes, frame, intot=intot)) < 1e-5
+            assert np.isnan(kernel(spoilt)).all()
+    assert spoilt.view(np.uint32)[3] == 0xFFFFFFFF
 
 
 def test_a_matrix_of_zeros_gives_zeros(path):

@@ -5,19 +5,30 @@ mvm.cu describes the protocol.
 
 import ctypes
 from ctypes import c_int64, c_uint32
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from fpsframe.gpu.queues import Queue, check, drain, enter, health, launch_graph
 from fpsframe.native.compiler import compiled
 from fpsframe.native.libc import MILLISECOND, monotonic
-from fpsframe.native.memory import call_c, copy_past_cache, fence, load, relax, store, viewer
+from fpsframe.native.memory import (
+    CACHE_LINE,
+    copy_bytes,
+    copy_past_cache,
+    fence,
+    load,
+    pointer,
+    relax,
+    store,
+    viewer,
+)
 
 BLANK = 0xFFFFFFFF
-_NOT_READY = 600
+_LINE_WORDS = CACHE_LINE // 4
 _HEALTH_PERIOD = 5 * MILLISECOND
-DRIVER_CALLS = ("cuCtxSetCurrent", "cuGraphLaunch", "cuStreamQuery", "cuStreamSynchronize")
 
 Words = NDArray[np.uint32]
 
@@ -35,11 +46,9 @@ class Mailbox(ctypes.Structure):
 
 class Link(ctypes.Structure):
     _fields_ = (
-        *((name, c_int64) for name in DRIVER_CALLS),
-        ("context", c_int64),
-        ("stream", c_int64),
         ("resident_graph", c_int64),
         ("mailbox", c_int64),
+        ("columns", c_int64),
         ("block_rows", c_int64),
         ("frame", c_int64),
         ("may_reside", c_int64),
@@ -55,12 +64,6 @@ class Slots(NamedTuple):
 
 
 _mailbox_at = viewer(Mailbox)
-
-
-@compiled
-def _check(status: int) -> None:
-    if status:
-        raise RuntimeError("the GPU failed with CUDA error", status)
 
 
 @compiled
@@ -80,46 +83,60 @@ def _is_complete(words: Words) -> bool:
 
 
 @compiled
-def _launch(link: Link, slots: Slots, slot: int) -> None:
+def _launch(link: Link, queue: Queue, slots: Slots, slot: int) -> None:
     """Compute this frame by its graph and, if allowed, leave a resident kernel for the next."""
     mailbox = _mailbox_at(link.mailbox)
-    _check(call_c(link.cuCtxSetCurrent, (link.context,)))
+    check(enter(queue))
     if link.resides:
         store(mailbox, "stop", 1)
-        _check(call_c(link.cuStreamSynchronize, (link.stream,)))
+        check(drain(queue))
         _send(slots.y[slot], slots.blanks)  # it may have answered in part
-    _check(call_c(link.cuGraphLaunch, (slots.graphs[slot], link.stream)))
+    check(launch_graph(queue, slots.graphs[slot]))
     link.resides = load(link, "may_reside")
     if link.resides:
         mailbox.first_frame, mailbox.stop, mailbox.gone = link.frame + 1, 0, 0
-        _check(call_c(link.cuGraphLaunch, (link.resident_graph, link.stream)))
+        check(launch_graph(queue, link.resident_graph))
+    _send(slots.x[slot - 1], slots.blanks)  # as a resident kernel does after a frame
 
 
 @compiled
-def exchange(link: Link, slots: Slots, x: Words, y: Words) -> None:
-    """Send the bits of x, and wait for those of y."""
+def _send_inputs(outbox: Words, inputs: Words, x: Words) -> None:
+    """The end goes by way of `x`, which has whole lines and ends in zeros."""
+    whole = inputs.size - inputs.size % _LINE_WORDS
+    for i in range(whole, inputs.size):
+        x[i] = inputs[i]
+    _send(outbox[:whole], inputs)
+    _send(outbox[whole:], x[whole:])
+
+
+@compiled
+def exchange(link: Link, queue: Queue, slots: Slots, source: Any, x: Words, y: Words) -> None:
+    """Send the bits of x from the address in `source`, and wait for those of y."""
     link.frame += 1
-    slot, previous = link.frame % len(slots.graphs), (link.frame - 1) % len(slots.graphs)
+    slot = link.frame % len(slots.graphs)
     outbox, inbox = slots.x[slot], slots.y[slot]
-    for i in range(x.size):
-        x[i] = min(x[i], np.uint32(BLANK - 1))  # still a NaN
-    _send(outbox, x)
+    inputs = numba.carray(pointer(source[0]), link.columns, np.uint32)
+    _send_inputs(outbox, inputs, x)
     if not (link.resides and load(link, "may_reside")):
-        _launch(link, slots, slot)
-    _send(slots.x[previous], slots.blanks)
-    _send(slots.y[previous], slots.blanks)
+        _launch(link, queue, slots, slot)
+    # What is left can be done while the card works.
+    if not _is_complete(inputs):
+        for i in range(inputs.size):
+            x[i] = min(inputs[i], np.uint32(BLANK - 1))  # still a NaN
+        _send(outbox, x)
+    _send(slots.y[slot - 1], slots.blanks)
 
     next_health_check = monotonic() + _HEALTH_PERIOD
     # Watching one line at first leaves the others for the card to write.
     while inbox[0, 0] == BLANK or not _is_complete(inbox):
         if link.resides and load(_mailbox_at(link.mailbox), "gone"):
-            _launch(link, slots, slot)
+            _launch(link, queue, slots, slot)
         elif monotonic() > next_health_check:
-            status = call_c(link.cuStreamQuery, (link.stream,))
-            _check(0 if status == _NOT_READY else status)
+            check(health(queue))
             next_health_check = monotonic() + _HEALTH_PERIOD
         relax()
+    # In whole lines: what one block's last line has too many, the next block's first covers.
     for block in range(len(inbox)):
-        rows = y[block * link.block_rows :]
-        for row in range(link.block_rows):
-            rows[row] = inbox[block, row]
+        rows, sent = y[block * link.block_rows :].ctypes.data, inbox[block].ctypes.data
+        for at in range(0, 4 * inbox.shape[1], CACHE_LINE):
+            copy_bytes(rows + at, sent + at, CACHE_LINE)

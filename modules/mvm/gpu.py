@@ -12,19 +12,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fpsframe.errors import BadInput, FpsError
-from fpsframe.gpu.devices import driver_function, open_gpu
+from fpsframe.gpu.devices import open_gpu
 from fpsframe.gpu.programs import program
+from fpsframe.gpu.queues import new_queue
 from fpsframe.native.bound import Bound
 from fpsframe.native.memory import aligned_zeros
 
-from .exchange import BLANK, DRIVER_CALLS, Link, Mailbox, Slots, exchange
-from .tiling import SLOTS, THREADS, Tiling, tile
+from .exchange import BLANK, Link, Mailbox, Slots, exchange
+from .tiling import GRAPH_THREADS, RESIDENT_THREADS, SLOTS, Tiling, tile
 
 _FETCH_THREADS = 64
 
 
 class GpuProduct:
-    """`multiply` sets `y` to `weights @ x`; both are in host memory."""
+    """`multiply` sets `y` to `weights @ x`; both are in host memory.
+
+    `source` holds the address that x is read from, so a frame that needs no work needs no copy.
+    """
 
     def __init__(self, weights: NDArray[Any], number: int, path: str) -> None:
         device = open_gpu(number)
@@ -33,14 +37,14 @@ class GpuProduct:
         from fpsframe.gpu.tenancy import Tenant
 
         card = device.attributes
-        tiling = tile(weights, card["MultiProcessorCount"], card["MaxSharedMemoryPerBlockOptin"])
+        tiling = tile(weights, card)
         fits = tiling.cached_tasks >= 0
         if path == "resident" and not fits:
             raise BadInput(f"a matrix of shape {weights.shape} is too wide for a resident kernel")
         # A card that drives a display ends any kernel that runs for long.
         resides = path == "resident" or (path == "auto" and fits and not card["KernelExecTimeout"])
 
-        self._link = link = Link(**{name: driver_function(name) for name in DRIVER_CALLS})
+        self._link = link = Link()
         with ExitStack() as undo, device:
             # First, since another product's resident kernel would hold up all that follows.
             tenant = Tenant(device, partial(_allow, link) if resides else None, path == "resident")
@@ -56,9 +60,11 @@ class GpuProduct:
             self.close = weakref.finalize(self, undo.pop_all().close)
 
         self.x = aligned_zeros(4 * tiling.quad_stride, np.float32)
-        self.y = aligned_zeros(tiling.blocks * tiling.rows, np.float32)
+        self.y = aligned_zeros(tiling.blocks * tiling.rows + tiling.row_stride, np.float32)
+        self.source = np.array([self.x.ctypes.data])
+        link.columns, link.block_rows = weights.shape[1], tiling.rows
         bits = (self.x.view(np.uint32), self.y.view(np.uint32))
-        self.multiply = Bound(exchange, link, held.slots, *bits)
+        self.multiply = Bound(exchange, link, held.queue, held.slots, self.source, *bits)
 
     @property
     def path(self) -> str:
@@ -77,8 +83,8 @@ class _OnCard:
     def __init__(self, tiling: Tiling, weights: NDArray[Any], link: Link, resides: bool) -> None:
         import cupy
 
-        self._link = link
-        self._stream = stream = cupy.cuda.Stream(non_blocking=True)
+        self._link, self.queue = link, new_queue()
+        self._stream = stream = self.queue.owner
         # A pool of its own, so that the memory really goes back when a matrix is replaced.
         self._pool = cupy.cuda.MemoryPool()
         with stream, cupy.cuda.using_allocator(self._pool.malloc):
@@ -95,17 +101,17 @@ class _OnCard:
 
         kernels = program(__package__, "mvm.cu", **tiling.constants())
         fetch, multiply, resident = map(kernels.get_function, ("fetch", "multiply", "resident"))
-        grid, block = (tiling.blocks,), (THREADS,)
+        grid = (tiling.blocks,)
 
         def one_frame(slot: int) -> None:
             fetch_grid = (-(-tiling.quads // _FETCH_THREADS),)
             fetch(fetch_grid, (_FETCH_THREADS,), (_address(host_x[slot]), x))
-            multiply(grid, block, (on_card, x, _address(host_y[slot])))
+            multiply(grid, (GRAPH_THREADS,), (on_card, x, _address(host_y[slot])))
 
         def every_frame() -> None:
             relay.data.memset_async(BLANK & 0xFF, relay.nbytes, stream)
             arguments = (on_card, _address(host_x), relay, _address(host_y), _address(mailbox))
-            resident(grid, block, arguments, shared_mem=tiling.shared_bytes)
+            resident(grid, (RESIDENT_THREADS,), arguments, shared_mem=tiling.shared_bytes)
 
         graphs = [self._capture(partial(one_frame, slot)) for slot in range(SLOTS)]
         launchable = np.array([graph.graphExec for graph in graphs])
@@ -115,8 +121,7 @@ class _OnCard:
             resident.max_dynamic_shared_size_bytes = tiling.shared_bytes
             graphs.append(self._capture(every_frame))
             link.resident_graph = graphs[-1].graphExec
-        link.context, link.stream = cupy.cuda.driver.ctxGetCurrent(), stream.ptr
-        link.mailbox, link.block_rows = mailbox.ctypes.data, tiling.rows
+        link.mailbox = mailbox.ctypes.data
         self._in_use = [graphs, kernels, on_card, x, relay, mailbox]
 
     def _capture(self, launch: Callable[[], None]) -> Any:

@@ -13,7 +13,7 @@ from fpsframe.errors import BadInput, Refused
 from fpsframe.gpu.arrays import to_host
 from fpsframe.native.bound import invoke
 from fpsframe.native.compiler import compiled, specialised
-from fpsframe.native.memory import pointer, viewer
+from fpsframe.native.memory import copy_bytes, pointer, viewer
 
 from .cpu import CpuProduct
 from .geometry import EXPAND, EXTRACT, GPU_PATHS, PRECISIONS, Geometry
@@ -24,19 +24,20 @@ if TYPE_CHECKING:
 
 
 class _Plan(ctypes.Structure):
-    """Sizes, and the addresses of arrays that an `MVM` owns. An absent reference is at 0."""
+    """Sizes, and the addresses of arrays that an `MVM` owns. What is absent is at 0."""
 
     _fields_ = tuple(
         (name, c_int64)
         for name in (
-            *("multiply", "x", "y", "column_count", "columns", "row_count", "rows"),
-            *("row_scales", "inverse_norms", "refin", "refout"),
+            *("multiply", "x", "source", "y", "column_count", "columns", "row_count", "rows"),
+            *("row_scales", "inverse_norms", "refin", "refout", "y_is_output"),
         )
     )
 
 
 _plan_at = viewer(_Plan)
 _FLOAT32 = np.dtype(np.float32)
+_EXPONENT_BITS = 0x7F800000  # all are set in NaN and infinity
 
 
 def working_dtype(dtype: Any) -> type[np.floating[Any]]:
@@ -98,10 +99,14 @@ class MVM:
                 if name in arrays
             },
         }
+        if not isinstance(self._product, CpuProduct):
+            self._planned["source"] = self._product.source
+        is_scaled = modenorm or precision == "float16"
         self._plan = _Plan(
             multiply=self._product.multiply.address,
             column_count=len(matrix.columns),
             row_count=len(matrix.rows),
+            y_is_output=len(matrix.rows) == geometry.outputs and not is_scaled and refout is None,
             **{name: array.ctypes.data for name, array in self._planned.items()},
         )
         self.plan = ctypes.addressof(self._plan)  # for `apply` in compiled code
@@ -205,11 +210,23 @@ def _gather(plan: _Plan, frame: Any, intot: float) -> None:
 
 
 @compiled
+def _lend(plan: _Plan, frame: Any, intot: float) -> bool:
+    """Point the product at the frame itself if that is x already, and say whether it is."""
+    is_whole = isinstance(frame[0], np.float32) and frame.size == plan.column_count
+    is_x = is_whole and intot == 1 and not plan.refin
+    source = numba.carray(pointer(plan.source), 1, np.int64)
+    source[0] = np.int64(frame.ctypes.data) if is_x else plan.x
+    return is_x
+
+
+@compiled
 def _scatter(plan: _Plan, out: Any) -> bool:
     y, rows = _floats(plan.y, plan.row_count), _indices(plan.rows, plan.row_count)
     scales = _doubles(plan.row_scales, y.size)
     inverse_norms, refout = _doubles(plan.inverse_norms, out.size), _doubles(plan.refout, out.size)
-    if y.size == out.size:
+    if plan.y_is_output:
+        copy_bytes(out.ctypes.data, plan.y, out.nbytes)
+    elif y.size == out.size:
         for k in range(out.size):
             out[k] = (y[k] * scales[k] + (refout[k] if plan.refout else 0)) * inverse_norms[k]
     else:
@@ -217,10 +234,10 @@ def _scatter(plan: _Plan, out: Any) -> bool:
             out[k] = refout[k] * inverse_norms[k] if plan.refout else 0
         for row, k in enumerate(rows):
             out[k] = (y[row] * scales[row] + (refout[k] if plan.refout else 0)) * inverse_norms[k]
-    spoilt = 0
+    largest, bits = np.uint32(0), _indices(out.ctypes.data, out.size)
     for k in range(out.size):
-        spoilt += not math.isfinite(out[k])
-    return spoilt == 0
+        largest = max(largest, np.uint32(bits[k] & _EXPONENT_BITS))
+    return bool(largest != _EXPONENT_BITS)
 
 
 @compiled
@@ -229,6 +246,8 @@ def apply(plan_address: int, frame: NDArray[Any], intot: float, out: NDArray[np.
     if not 0 < intot < math.inf:
         return False
     plan = _plan_at(plan_address)
-    _gather(plan, numba.carray(pointer(frame.ctypes.data), frame.size, frame.dtype), intot)
+    pixels = numba.carray(pointer(frame.ctypes.data), frame.size, frame.dtype)
+    if not (plan.source and _lend(plan, pixels, intot)):
+        _gather(plan, pixels, intot)
     invoke(plan.multiply)
     return _scatter(plan, _floats(out.ctypes.data, out.size))

@@ -2,14 +2,13 @@
 //
 // A word that has not been written yet holds BLANK, so the data is its own signal: there is no
 // flag to fetch first and no fence to wait for. Frames take turns over SLOTS buffers, and a buffer
-// is blanked again while the next frame is worked on.
+// is blanked again with the next frame.
 //
 // Each block owns ROWS rows. A row is cut into SEGMENTS, and one warp sums one segment: a task.
 // The constants come from Tiling in tiling.py.
 
 constexpr unsigned BLANK = 0xffffffffu;
 constexpr int WARP = 32;
-constexpr int WARPS = THREADS / WARP;
 constexpr int TASKS = ROWS * SEGMENTS;
 constexpr int TASK_PACKS = LOADS * WARP;  // a pack is 16 bytes of weights
 constexpr int QUADS_PER_PACK = HALF ? 2 : 1;  // a quad is four inputs
@@ -20,12 +19,6 @@ struct Mailbox {
     alignas(64) unsigned gone;
 };
 
-__device__ float widen(unsigned short half) {
-    float value;
-    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(half));
-    return value;
-}
-
 __device__ float dot(float4 w, float4 x, float sum) {
     return fmaf(w.x, x.x, fmaf(w.y, x.y, fmaf(w.z, x.z, fmaf(w.w, x.w, sum))));
 }
@@ -35,22 +28,51 @@ __device__ float4 as_floats(uint4 bits) {
             __uint_as_float(bits.w)};
 }
 
+// Volatile, or weights that stay in registers would be widened once, into twice as many.
 __device__ float4 widen(unsigned low, unsigned high) {
-    return {widen(low), widen(low >> 16), widen(high), widen(high >> 16)};
+    float4 wide;
+    asm volatile("{.reg .f16 a, b, c, d; mov.b32 {a, b}, %4; mov.b32 {c, d}, %5;"
+                 "cvt.f32.f16 %0, a; cvt.f32.f16 %1, b; cvt.f32.f16 %2, c; cvt.f32.f16 %3, d;}"
+                 : "=f"(wide.x), "=f"(wide.y), "=f"(wide.z), "=f"(wide.w) : "r"(low), "r"(high));
+    return wide;
 }
 
-__device__ __forceinline__ void sum_task(const uint4* packs, const float4* x, int task,
+// One thread's share of a task's weights.
+struct Packs {
+    uint4 packs[LOADS];
+};
+
+template <class Load>
+__device__ __forceinline__ Packs read_task(const uint4* weights, int task, Load load) {
+    weights += task * TASK_PACKS + threadIdx.x % WARP;
+    Packs share;
+#pragma unroll
+    for (int i = 0; i < LOADS; i++) share.packs[i] = load(weights + i * WARP);
+    return share;
+}
+
+__device__ uint4 plainly(const uint4* from) { return *from; }
+__device__ uint4 to_keep(const uint4* from) { return __ldcg(from); }
+__device__ uint4 in_passing(const uint4* from) { return __ldcs(from); }
+
+// One of COUNT tasks that are read for every frame. If all went through the L2 cache alike, each
+// would be gone before its next turn. So those that it is to keep lie evenly among the others,
+// and the cache and the memory deliver at the same time.
+template <int COUNT>
+__device__ __forceinline__ Packs stream_task(const uint4* weights, int task) {
+    const bool kept = COUNT <= KEPT_TASKS || (long long)task * KEPT_TASKS % max(COUNT, 1) < KEPT_TASKS;
+    return kept ? read_task(weights, task, to_keep) : read_task(weights, task, in_passing);
+}
+
+__device__ __forceinline__ void sum_task(const Packs& share, const float4* x, int task,
                                          float* partial) {
     const int lane = threadIdx.x % WARP;
     x += (task % SEGMENTS * TASK_PACKS + lane) * QUADS_PER_PACK;
-    uint4 loaded[LOADS];
-#pragma unroll
-    for (int i = 0; i < LOADS; i++) loaded[i] = packs[task * TASK_PACKS + i * WARP + lane];
     float sum = 0;
 #pragma unroll
     for (int i = 0; i < LOADS; i++) {
         const float4* inputs = x + i * WARP * QUADS_PER_PACK;
-        const uint4 pack = loaded[i];
+        const uint4 pack = share.packs[i];
         if (HALF)
             sum = dot(widen(pack.x, pack.y), inputs[0], dot(widen(pack.z, pack.w), inputs[1], sum));
         else
@@ -63,7 +85,7 @@ __device__ __forceinline__ void sum_task(const uint4* packs, const float4* x, in
 // Whole cache lines are written, so the host never merges a part of one.
 __device__ void deliver(const float* partial, unsigned* y) {
     __syncthreads();
-    for (int row = threadIdx.x; row < ROW_STRIDE; row += THREADS) {
+    for (int row = threadIdx.x; row < ROW_STRIDE; row += blockDim.x) {
         float sum = 0;
         if (row < ROWS)
             for (int segment = 0; segment < SEGMENTS; segment++)
@@ -80,16 +102,26 @@ extern "C" __global__ void fetch(const uint4* host_x, uint4* x) {
     if (quad < QUADS) x[quad] = host_x[quad];
 }
 
-extern "C" __global__ __launch_bounds__(THREADS, 1) void multiply(
+extern "C" __global__ __launch_bounds__(GRAPH_THREADS, 1) void multiply(
         const uint4* __restrict__ weights, const float4* __restrict__ x, unsigned* host_y) {
     __shared__ float partial[TASKS];
     weights += (size_t)blockIdx.x * TASKS * TASK_PACKS;
-    for (int task = threadIdx.x / WARP; task < TASKS; task += WARPS)
-        sum_task(weights, x, task, partial);
+    for (int task = threadIdx.x / WARP; task < TASKS; task += GRAPH_THREADS / WARP)
+        sum_task(stream_task<TASKS>(weights, task), x, task, partial);
     deliver(partial, host_y);
 }
 
-// The resident path: one launch serves frames until the host says stop or goes quiet.
+// The resident path: one launch serves frames until the host says stop or goes quiet. A block's
+// first tasks stay in registers and the next in shared memory; the rest are read for each frame.
+
+constexpr int THREADS = RESIDENT_THREADS, WARPS = THREADS / WARP;
+constexpr int FIRST_CACHED = HELD_TURNS * WARPS, FIRST_STREAMED = FIRST_CACHED + CACHED_TASKS;
+constexpr int STREAMED_TASKS = TASKS - FIRST_STREAMED;
+
+// x crosses the bus once: each block's last warps relay a piece of it to all the blocks' others.
+constexpr int WANTED_RELAYS = (QUADS + BLOCKS * WARP - 1) / (BLOCKS * WARP);
+constexpr int RELAYS = WANTED_RELAYS < WARPS / 2 ? WANTED_RELAYS : WARPS / 2;
+constexpr int READERS = THREADS - RELAYS * WARP;
 
 __device__ uint4 peek(const uint4* from) {
     uint4 quad;
@@ -131,8 +163,28 @@ __device__ bool await(const uint4* from, uint4& quad, volatile Mailbox* mailbox,
     return true;
 }
 
+// The first held turn makes way for the streamed tasks, whose reading hides the work on the others.
+__device__ __forceinline__ void sum_all(Packs (&held)[HELD_TURNS], const uint4* cached,
+                                        const uint4* streamed, const float4* x, float* partial) {
+    const int warp = threadIdx.x / WARP;
+#pragma unroll
+    for (int turn = 0; turn < HELD_TURNS; turn++) {
+        if (turn * WARPS + warp < TASKS) sum_task(held[turn], x, turn * WARPS + warp, partial);
+        if (turn == 0 && warp < STREAMED_TASKS)
+            held[0] = stream_task<STREAMED_TASKS>(streamed, warp);
+    }
+#pragma unroll 1
+    for (int task = warp; task < max(CACHED_TASKS, STREAMED_TASKS); task += WARPS) {
+        if (task < CACHED_TASKS)
+            sum_task(read_task(cached, task, plainly), x, FIRST_CACHED + task, partial);
+        if (task < STREAMED_TASKS) sum_task(held[0], x, FIRST_STREAMED + task, partial);
+        if (task + WARPS < STREAMED_TASKS)
+            held[0] = stream_task<STREAMED_TASKS>(streamed, task + WARPS);
+    }
+}
+
 extern "C" __global__ __launch_bounds__(THREADS, 1) void resident(
-        const uint4* __restrict__ weights, const uint4* host_x, uint4* relay, unsigned* host_y,
+        const uint4* __restrict__ weights, uint4* host_x, uint4* relay, unsigned* host_y,
         volatile Mailbox* mailbox) {
     extern __shared__ uint4 shared[];
     uint4* x = shared;
@@ -142,36 +194,43 @@ extern "C" __global__ __launch_bounds__(THREADS, 1) void resident(
     const int warp = threadIdx.x / WARP;
 
     weights += (size_t)blockIdx.x * TASKS * TASK_PACKS;
-    for (int i = threadIdx.x; i < CACHED_TASKS * TASK_PACKS; i += THREADS) cached[i] = weights[i];
+    Packs held[HELD_TURNS];
+#pragma unroll
+    for (int turn = 0; turn < HELD_TURNS; turn++)
+        held[turn] = read_task(weights, min(turn * WARPS + warp, TASKS - 1), in_passing);
+    for (int i = threadIdx.x; i < CACHED_TASKS * TASK_PACKS; i += THREADS)
+        cached[i] = in_passing(weights + FIRST_CACHED * TASK_PACKS + i);
     for (int i = QUADS + threadIdx.x; i < PADDED_QUADS; i += THREADS) x[i] = {0, 0, 0, 0};
     if (threadIdx.x == 0) partial[0] = __uint_as_float(mailbox->first_frame);
     __syncthreads();
 
-    // x crosses the bus once: the blocks' last warps each relay a piece of it to all the others.
-    const int first_relayed = ((WARPS - 1 - warp) * gridDim.x + blockIdx.x) * WARP
-                              + threadIdx.x % WARP;
+    const bool relays = threadIdx.x >= READERS;
+    const int first = relays ? ((WARPS - 1 - warp) * BLOCKS + blockIdx.x) * WARP + threadIdx.x % WARP
+                             : threadIdx.x;
+    const int step = relays ? RELAYS * BLOCKS * WARP : READERS;
     for (unsigned frame = __float_as_uint(partial[0]);; frame++) {
         const int slot = frame % SLOTS * QUAD_STRIDE;
         bool running = true;
-        uint4 quad;
-        for (int i = first_relayed; running && i < QUADS; i += gridDim.x * THREADS)
-            if ((running = await(host_x + slot + i, quad, mailbox, alive)))
+        for (int i = first; i < QUADS; i += step) {
+            uint4 quad;
+            if (!(running = await((relays ? host_x : relay) + slot + i, quad, mailbox, alive))) break;
+            if (relays)
                 poke(relay + slot + i, quad);
-        for (int i = threadIdx.x; running && i < QUADS; i += THREADS)
-            if ((running = await(relay + slot + i, quad, mailbox, alive))) x[i] = quad;
+            else
+                x[i] = quad;
+        }
         if (!__syncthreads_and(running)) return;
 
-        for (int task = TASKS - 1 - warp; task >= 0; task -= WARPS) {
-            if (task < CACHED_TASKS)
-                sum_task(cached, (float4*)x, task, partial);
-            else
-                sum_task(weights, (float4*)x, task, partial);
-        }
-        deliver(partial, host_y + frame % SLOTS * gridDim.x * ROW_STRIDE);
+        sum_all(held, cached, weights + FIRST_STREAMED * TASK_PACKS, (float4*)x, partial);
+        deliver(partial, host_y + frame % SLOTS * BLOCKS * ROW_STRIDE);
 
+        if (warp < STREAMED_TASKS) held[0] = read_task(weights, warp, in_passing);
         // The host sent this frame, so every block is done with the one before.
-        for (int i = first_relayed; i < QUADS; i += gridDim.x * THREADS)
-            poke(relay + (frame - 1) % SLOTS * QUAD_STRIDE + i, {BLANK, BLANK, BLANK, BLANK});
-        __threadfence();
+        for (int i = first; relays && i < QUADS; i += step) {
+            const int before = (frame - 1) % SLOTS * QUAD_STRIDE + i;
+            poke(relay + before, {BLANK, BLANK, BLANK, BLANK});
+            poke(host_x + before, {BLANK, BLANK, BLANK, BLANK});
+        }
+        if (relays) __threadfence_system();
     }
 }

@@ -5,10 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-THREADS = 1024
+GRAPH_THREADS = 1024
+RESIDENT_THREADS = 512
 SLOTS = 4
 _QUIET_NANOSECONDS = 250_000_000
-_WARP_LOAD_BYTES = 32 * 16
+_WARP = 32
+_WARP_LOAD_BYTES = _WARP * 16
+_LOADS_IN_REGISTERS = 24  # 96 of the 128 that a resident thread has
+_CACHE_SHARE = 0.5  # of the L2 cache, which holds much of its contents twice
 _LINE_WORDS = 16
 _MOST_TASKS = 8192  # their partial sums must fit a block's static shared memory
 
@@ -26,6 +30,8 @@ class Tiling(NamedTuple):
     quads: int  # groups of four inputs
     quad_stride: int  # quads between two slots
     half: int
+    kept_tasks: int  # segments that a block can count on finding in the L2 cache
+    held_turns: int  # segments that each warp of a resident block keeps in registers
     cached_tasks: int  # segments that a resident block keeps in shared memory; < 0: x does not fit
 
     @property
@@ -38,7 +44,8 @@ class Tiling(NamedTuple):
         return working + self.cached_tasks * self.loads * _WARP_LOAD_BYTES
 
     def constants(self) -> dict[str, int]:
-        fixed = {"threads": THREADS, "slots": SLOTS, "quiet_nanoseconds": _QUIET_NANOSECONDS}
+        fixed = {"graph_threads": GRAPH_THREADS, "resident_threads": RESIDENT_THREADS}
+        fixed |= {"slots": SLOTS, "quiet_nanoseconds": _QUIET_NANOSECONDS}
         return self._asdict() | fixed | {"cached_tasks": max(self.cached_tasks, 0)}
 
     def padded(self, weights: NDArray[Any]) -> NDArray[Any]:
@@ -47,7 +54,9 @@ class Tiling(NamedTuple):
         return padded
 
 
-def tile(weights: NDArray[Any], multiprocessors: int, shared_limit: int) -> Tiling:
+def tile(weights: NDArray[Any], card: dict[str, int]) -> Tiling:
+    """`card` has a CuPy device's attributes."""
+    multiprocessors, warps = card["MultiProcessorCount"], RESIDENT_THREADS // _WARP
     rows, columns = (max(length, 1) for length in weights.shape)
     row_loads = _ceil_div(columns * weights.itemsize, _WARP_LOAD_BYTES)
     # The deepest pipeline among those that pad the rows least.
@@ -55,8 +64,10 @@ def tile(weights: NDArray[Any], multiprocessors: int, shared_limit: int) -> Tili
     loads = row_loads if row_loads <= 8 else loads
     segments = _ceil_div(row_loads, loads)
     block_rows = min(_ceil_div(rows, multiprocessors), max(_MOST_TASKS // segments, 1))
+    blocks, tasks = _ceil_div(rows, block_rows), block_rows * segments
+    task_bytes = loads * _WARP_LOAD_BYTES
     tiling = Tiling(
-        blocks=_ceil_div(rows, block_rows),
+        blocks=blocks,
         rows=block_rows,
         row_stride=_ceil_div(block_rows, _LINE_WORDS) * _LINE_WORDS,
         segments=segments,
@@ -64,8 +75,10 @@ def tile(weights: NDArray[Any], multiprocessors: int, shared_limit: int) -> Tili
         quads=_ceil_div(columns, 4),
         quad_stride=_ceil_div(columns, 2 * _LINE_WORDS) * _LINE_WORDS // 2,
         half=int(weights.dtype == np.float16),
+        kept_tasks=int(_CACHE_SHARE * card["L2CacheSize"] / (blocks * task_bytes)),
+        held_turns=min(_LOADS_IN_REGISTERS // loads, _ceil_div(tasks, warps)),
         cached_tasks=0,
     )
-    room = (shared_limit - tiling.shared_bytes) // (loads * _WARP_LOAD_BYTES)
-    fits = tiling.blocks <= multiprocessors
-    return tiling._replace(cached_tasks=min(room, block_rows * segments) if fits else -1)
+    room = (card["MaxSharedMemoryPerBlockOptin"] - tiling.shared_bytes) // task_bytes
+    unheld = max(tasks - tiling.held_turns * warps, 0)
+    return tiling._replace(cached_tasks=min(room, unheld) if blocks <= multiprocessors else -1)
