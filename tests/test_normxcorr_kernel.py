@@ -71,6 +71,18 @@ def test_the_peak_and_its_fit_match_float64(gpu, rng, c, dtype):
             np.testing.assert_allclose(fitted.shift[n], c - lag - vertex, atol=1e-4)
 
 
+@pytest.mark.parametrize("c", [23, 31, 45, 70])
+def test_many_large_templates_match_float64(gpu, c):
+    shape = (4 * c + 20, 4 * c + 30)
+    base, image = speckle(shape), speckle(shape, (3.2, -4.9))
+    points = grid_points(shape, c, 1)
+    found = NormXCorr(base, points, c, "none", gpu=gpu)(image)
+    pairs = ((square(image, point, c), square(base, point - (3, -5), c)) for point in points)
+    exact = [np.corrcoef(now.ravel(), before.ravel())[0, 1] for now, before in pairs]
+    np.testing.assert_allclose(found.peak, exact, atol=1e-5)
+    assert (found.shift == (3, -5)).all()
+
+
 @pytest.mark.parametrize("c", [7, 15, 31, 60])
 @pytest.mark.parametrize("strain", [[[0, 0], [0, 0]], [[0.02, -0.01], [0.015, -0.01]]])
 def test_the_gradient_fit_follows_an_affine_motion(gpu, c, strain):

@@ -55,6 +55,17 @@ def test_score_and_surface_match_float64(gpu, shape, dtypes):
     assert (np.isnan(found.shift).all(), found.status.tolist()) == (True, [GOOD] * 4)
 
 
+@pytest.mark.parametrize("shape", [(1500, 48, 64), (330, 130, 100), (3, 1, 50), (2, 300, 1)])
+def test_each_image_of_a_batch_gets_its_own_score(gpu, rng, shape):
+    """The long ones outnumber a card's teams of threads, and are uploaded by several threads."""
+    reference, *others = rng.integers(0, 256, (7, *shape[1:]), np.uint8)
+    peaks = np.array([plain_surface(reference, image).max() for image in others])
+    kernel = XCorr(reference, gpu=gpu)
+    for chosen in (*rng.integers(0, len(others), (2, shape[0])), [4]):
+        scores = kernel(np.array(others)[chosen]).score
+        np.testing.assert_allclose(scores, np.minimum(peaks, 1 / peaks)[chosen], rtol=1e-4)
+
+
 @pytest.mark.parametrize("shape", [(63, 65), (60, 52), (33, 200), (128, 128)])
 def test_shifts_match_float64_and_the_truth(gpu, shape):
     shifts = [(0, 0), (3.3, -4.2), (-7.8, 0.4), (shape[1] * 2 // 5, 1)]

@@ -38,3 +38,11 @@ def on_card(array: Any, what: str) -> Any:
     import cupy
 
     return _usable(cupy.asarray(array if _is_on_card(array) else on_host(array, what)), what)
+
+
+def within_reach(array: Any, what: str, device: Any) -> Any:
+    """On the host; but given a CuPy device, an array that is on the card stays there."""
+    if device is None or not _is_on_card(array):
+        return on_host(array, what)
+    with device:
+        return on_card(array, what)

@@ -1,6 +1,7 @@
 """CUDA sources that ship with a package, compiled when first needed."""
 
 import functools
+import posixpath
 import re
 from importlib import resources
 from typing import Any
@@ -22,7 +23,7 @@ def c_type(dtype: Any) -> str:
     return _C_TYPES[dtype.name]
 
 
-def program(package: str, file: str, **constants: object) -> Any:
+def program(package: str, file: str, /, **constants: object) -> Any:
     """A `cupy.RawModule` in which each constant is a macro, named in upper case."""
     import cupy
 
@@ -32,7 +33,10 @@ def program(package: str, file: str, **constants: object) -> Any:
 
 @functools.cache
 def _source(package: str, file: str) -> str:
-    # Pasted in here, since CuPy's cache would not notice a change in an included file.
-    folder = resources.files(package)
-    include = re.compile(r'^#include "(.+)"$', re.MULTILINE)
-    return include.sub(lambda found: (folder / found[1]).read_text(), (folder / file).read_text())
+    """With what it includes pasted in, since CuPy's cache would not notice a change there."""
+
+    def included(found: re.Match[str]) -> str:
+        return _source(package, posixpath.join(posixpath.dirname(file), found[1]))
+
+    text = (resources.files(package) / file).read_text()
+    return re.sub(r'^#include "(.+)"$', included, text, flags=re.MULTILINE)

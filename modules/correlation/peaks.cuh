@@ -1,48 +1,10 @@
-// peaks.py for a block of THREADS threads. Every thread of the block must call these together.
+// peaks.py for a team of threads: see team.cuh, which must come first.
 
-constexpr int WARP = 32;
 #define NOT_A_NUMBER __int_as_float(0x7fc00000)
 
-template <class T, class Combine>
-__device__ T over_block(T value, Combine combine) {
-    __shared__ T by_warp[THREADS / WARP];
-    for (int step = WARP / 2; step; step /= 2)
-        value = combine(value, __shfl_xor_sync(~0u, value, step));
-    __syncthreads();
-    if (threadIdx.x % WARP == 0) by_warp[threadIdx.x / WARP] = value;
-    __syncthreads();
-    value = by_warp[0];
-    for (int warp = 1; warp < THREADS / WARP; warp++) value = combine(value, by_warp[warp]);
-    return value;
-}
-
-template <class T>
-__device__ T block_sum(T value) {
-    return over_block(value, [](T a, T b) { return a + b; });
-}
-
-template <class T>
-__device__ T block_max(T value) {
-    return over_block(value, [](T a, T b) { return a > b ? a : b; });
-}
-
-// Fills `patch` with a part of the image less its mean, times `gain`; gives its sum of squares.
-template <class Pixel>
-__device__ double cut_centred(const Pixel* corner, int stride, int rows, int columns, float gain,
-                              float* patch, int patch_stride) {
-    const float pivot = corner[0];
-    double total = 0, energy = 0;
-    for (int i = threadIdx.x; i < rows * columns; i += THREADS) {
-        const float value = (float(corner[size_t(i / columns) * stride + i % columns]) - pivot) * gain;
-        total += patch[size_t(i / columns) * patch_stride + i % columns] = value;
-    }
-    const float mean = block_sum(total) / (rows * columns);
-    for (int i = threadIdx.x; i < rows * columns; i += THREADS) {
-        const float value = patch[size_t(i / columns) * patch_stride + i % columns] -= mean;
-        energy += value * value;
-    }
-    return block_sum(energy);
-}
+struct Limits {
+    double minpeak, margin;
+};
 
 struct Peak {
     int status;
@@ -87,15 +49,16 @@ __device__ bool is_significant(double peak, double curvature, double area) {
 }
 
 // `map` has rows x columns values, of which the outermost are UNSEARCHED.
-__device__ Peak read_peak(const float* map, int rows, int columns, double area, float minpeak,
-                          float margin, int fit) {
-    __syncthreads();
+__device__ Peak read_peak(const float* map, int rows, int columns, double area, Limits limits,
+                          int fit) {
+    const float minpeak = limits.minpeak, margin = limits.margin;
+    team_sync();
     float value = UNSEARCHED;
     int place = 0;
-    for (int i = threadIdx.x; i < rows * columns; i += THREADS)
+    FOR_EACH(i, rows * columns)
         if (map[i] > value) value = map[i], place = i;
-    const float best = block_max(value);
-    place = -block_max(value == best ? -place : -rows * columns);
+    const float best = team_max(value);
+    place = -team_max(value == best ? -place : -rows * columns);
     const int top = place / columns, left = place % columns;
     if (best == 0) return {FLAT, 0};
     if (best < minpeak) return {WEAK, best};
@@ -113,13 +76,13 @@ __device__ Peak read_peak(const float* map, int rows, int columns, double area, 
         return {WEAK, best};
     const float bar = best - fminf(margin, fmaxf((MISFIT_RATIO - 1) * (1 - best), LEAST_MARGIN));
     bool has_rival = false;
-    for (int i = threadIdx.x; i < rows * columns; i += THREADS) {
+    FOR_EACH(i, rows * columns) {
         if (map[i] <= bar) continue;
         float around = UNSEARCHED;
         for (int y = -1; y <= 1; y++)
             for (int x = -1; x <= 1; x++) around = fmaxf(around, map[i + y * columns + x]);
         has_rival |= map[i] >= around && !is_shoulder(map, columns, i / columns, i % columns, top, left);
     }
-    if (__syncthreads_or(has_rival)) return {WEAK, best};
+    if (team_max(int(has_rival))) return {WEAK, best};
     return {GOOD, best, left - 1 + (has_top ? fitted.x : 0), top - 1 + (has_top ? fitted.y : 0)};
 }

@@ -1,6 +1,6 @@
 """The step of both correlators: pass on the live limits, do the work, count the statuses."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from numpy.typing import NDArray
@@ -38,9 +38,9 @@ def _in_python(p: Any, limits: NDArray[Any], work: Callable[[], None], out: NDAr
     p.status_nonfinite += spoilt
 
 
-def compiled_step(limits: NDArray[Any], jobs: Iterable[tuple[Any, ...]], out: NDArray[Any]) -> Step:
-    """Each job is a compiled function and its arguments, and gets a thread."""
-    team = Team([Bound(*job) for job in jobs])
+def compiled_step(limits: NDArray[Any], jobs: Sequence[Bound], out: NDArray[Any]) -> Step:
+    """Each job gets a thread."""
+    team = Team(jobs)
     return Step(_in_compiled_code, limits, team.together.address, out).holding(team)
 
 

@@ -1,12 +1,15 @@
 """`NormXCorr`: follows points of a base image through other images."""
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fpsframe.errors import BadInput
-from fpsframe.gpu.arrays import on_host
+from fpsframe.gpu.arrays import on_host, within_reach
+from fpsframe.gpu.devices import open_gpu
+from fpsframe.native.bound import Bound
 
 from ..correlation.parameters import MARGIN, MINPEAK
 from ..correlation.status import OUTSIDE
@@ -75,14 +78,15 @@ class NormXCorr:
         self._base = describe_base(self._image, self.points, int(corrsize), refine == "gradient")
         offsets = np.zeros((len(self.points), 2), np.int64)
         self._search = cpu.Search(REFINEMENTS.index(refine), bool(track), self.limits, offsets)
-        self._on_gpu = None
+        self._device, self._on_gpu = None if gpu is None else open_gpu(gpu), None
         if gpu is None:
             self._scratch = cpu.new_scratch(self._base.corrsize)
             self._spectra = cpu.spectra_of(self._base, self._scratch.transform)
         else:
             from .gpu import GpuNormXCorr
 
-            self._on_gpu = GpuNormXCorr(self._base, self._search, gpu)
+            self._on_gpu = GpuNormXCorr(self._base, self._search, self._image.dtype, self._device)
+            self._card_job = functools.cache(self._on_gpu.job)
 
     def _checked(self, image: Any) -> Any:
         if reason := same_shape_misfit(image.shape, self._image.shape, "the base's"):
@@ -90,7 +94,7 @@ class NormXCorr:
         return image
 
     def __call__(self, image: Any) -> Tracks:
-        image = self._on_gpu.upload(image) if self._on_gpu else on_host(image, "the image")
+        image = within_reach(image, "the image", self._device)
         out = np.empty((len(self.points), 4), np.float32)
         self.fill(self._checked(image), out)
         return Tracks(out[:, :2], out[:, 2], out[:, 3].astype(np.uint8))
@@ -98,14 +102,16 @@ class NormXCorr:
     def fill(self, image: Any, out: NDArray[Any]) -> None:
         """Rows of dx, dy, peak and status, for an image that is known to fit."""
         if self._on_gpu:
-            self._on_gpu.track_points(self._on_gpu.upload(image), out)
+            self._card_job(image.dtype).fill(image, out)
         else:
             cpu.track_points(self._base, self._spectra, self._search, self._scratch, image, 0, out)
 
-    def job(self, image: NDArray[Any], first: int, out: NDArray[Any]) -> tuple[Any, ...]:
-        """`fill` on the CPU for some points, as a compiled function and its arguments."""
-        scratch = cpu.new_scratch(self._base.corrsize)
-        return cpu.track_points, self._base, self._spectra, self._search, scratch, image, first, out
+    def job(self, image: NDArray[Any], first: int, out: NDArray[Any]) -> Bound:
+        """`fill` for compiled code: on the CPU for some points from `first`, on a GPU for all."""
+        if self._on_gpu:
+            return self._on_gpu.job(image.dtype).tied(image, out)
+        known = (self._base, self._spectra, self._search, cpu.new_scratch(self._base.corrsize))
+        return Bound(cpu.track_points, *known, image, first, out)
 
     @property
     def offsets(self) -> NDArray[np.int64]:

@@ -1,10 +1,9 @@
-// cpu.py, spline.py and refine.py with one block for each point. The correlation is summed
-// directly: at these sizes that beats a batched FFT, and needs no spectra.
+// cpu.py, spline.py and refine.py with one team of threads for each point.
 
+#include "../correlation/transform.cuh"
 #include "../correlation/peaks.cuh"
 
 constexpr int SIDE = 2 * C + 1, WINDOW = 4 * C + 1, MAP_SIDE = SIDE + 2;
-constexpr int TILE = 8;  // lags along y that one thread sums together
 constexpr int PATCH_STRIDE = PATCH_SIDE + 1;  // odd, so that rows and columns both miss no bank
 constexpr int TERMS = 8;
 constexpr size_t PLANE = size_t(ROWS) * BASE_STRIDE;
@@ -23,6 +22,7 @@ struct Point {
     int x, y;
     float2 remainder;
     const float *base, *gradients;  // at the point
+    const float2* spectrum;
     const float* inverse_norms;
     const double* fit;
 };
@@ -31,35 +31,16 @@ __device__ bool holds_template(int x, int y) {
     return C <= x && x < COLUMNS - C && C <= y && y < ROWS - C;
 }
 
-__device__ void fill_map(const float* window, const float* pattern, const float* inverse_norms,
-                         float scale, float* map) {
-    for (int i = threadIdx.x; i < MAP_SIDE * MAP_SIDE; i += THREADS) map[i] = UNSEARCHED;
-    __syncthreads();
-    for (int task = threadIdx.x; task < SIDE * ((SIDE + TILE - 1) / TILE); task += THREADS) {
-        const int left = task % SIDE, top = task / SIDE * TILE;
-        float sums[TILE] = {};
-        for (int x = 0; x < SIDE; x++) {
-            // Sliding down one column, each load of the window serves TILE products.
-            const float* column = window + top * WINDOW + left + x;
-            float held[TILE];
-#pragma unroll
-            for (int k = 1; k < TILE; k++) held[k] = column[(k - 1) * WINDOW];
-#pragma unroll 32
-            for (int y = 0; y < SIDE; y++) {
-#pragma unroll
-                for (int k = 1; k < TILE; k++) held[k - 1] = held[k];
-                held[TILE - 1] = column[(y + TILE - 1) * WINDOW];
-                const float weight = pattern[y * SIDE + x];
-#pragma unroll
-                for (int k = 0; k < TILE; k++) sums[k] += weight * held[k];
-            }
+__device__ void fill_map(const Transform& plan, const float* inverse_norms, float scale, float* map) {
+#pragma unroll 4
+    FOR_EACH(i, MAP_SIDE * MAP_SIDE) {
+        const unsigned top = i / MAP_SIDE - 1, left = i % MAP_SIDE - 1;
+        float value = UNSEARCHED;
+        if (top < SIDE && left < SIDE) {
+            value = plan.lags(top, left).x * __ldg(inverse_norms + top * NORM_STRIDE + left) * scale;
+            value = fminf(fmaxf(value, -1), 1);
         }
-#pragma unroll
-        for (int k = 0; k < TILE; k++) {
-            if (top + k >= SIDE) break;
-            const float value = sums[k] * inverse_norms[(top + k) * NORM_STRIDE + left] * scale;
-            map[(top + k + 1) * MAP_SIDE + left + 1] = fminf(fmaxf(value, -1), 1);
-        }
+        map[i] = value;
     }
 }
 
@@ -70,8 +51,8 @@ __device__ int mirrored(int index, int length) {
 
 __device__ void filter_lines(float* patch, int between_lines, int step) {
     constexpr float Z = POLE;
-    __syncthreads();
-    for (int index = threadIdx.x; index < PATCH_SIDE; index += THREADS) {
+    team_sync();
+    FOR_EACH(index, PATCH_SIDE) {
         float* line = patch + index * between_lines;
         float value = line[0] *= 1 / (1 - Z);
         for (int i = 1; i < PATCH_SIDE; i++) value = line[i * step] += Z * value;
@@ -82,8 +63,8 @@ __device__ void filter_lines(float* patch, int between_lines, int step) {
 
 __device__ void fill_coefficients(const PIXEL* image, int x, int y, float gain, float* patch) {
     const float pivot = image[size_t(y) * COLUMNS + x];
-    __syncthreads();
-    for (int i = threadIdx.x; i < PATCH_SIDE * PATCH_SIDE; i += THREADS) {
+    team_sync();
+    FOR_EACH(i, PATCH_SIDE * PATCH_SIDE) {
         const int row = i / PATCH_SIDE, column = i % PATCH_SIDE;
         const size_t source = size_t(mirrored(y - PATCH_SIDE / 2 + row, ROWS)) * COLUMNS;
         const float value = image[source + mirrored(x - PATCH_SIDE / 2 + column, COLUMNS)];
@@ -91,7 +72,7 @@ __device__ void fill_coefficients(const PIXEL* image, int x, int y, float gain, 
     }
     filter_lines(patch, 1, PATCH_STRIDE);
     filter_lines(patch, PATCH_STRIDE, 1);
-    __syncthreads();
+    team_sync();
 }
 
 // Six times the spline's sum over the four values around t, which is from 0 to 1.
@@ -114,7 +95,7 @@ __device__ Warp step_from(const Point& point, const float* patch, const Warp& wa
     const float u = PATCH_SIDE / 2 + warp.u, xx = warp.xx, xy = warp.xy;
     const float v = PATCH_SIDE / 2 + warp.v, yx = warp.yx, yy = warp.yy;
     float sums[TERMS] = {};
-    for (int i = threadIdx.x; i < SIDE * SIDE; i += THREADS) {
+    FOR_EACH(i, SIDE * SIDE) {
         const int x = i % SIDE - C, y = i / SIDE - C, at = y * BASE_STRIDE + x;
         const float g = sample(patch, u + xx * x + xy * y, v + yx * x + yy * y);
         const float along_x = g * point.gradients[at], along_y = g * point.gradients[PLANE + at];
@@ -124,7 +105,7 @@ __device__ Warp step_from(const Point& point, const float* patch, const Warp& wa
     }
     double fitted[TERMS] = {};
     for (int k = 0; k < TERMS; k++) {
-        const double projection = block_sum(sums[k]);
+        const double projection = team_sum(sums[k]);
         for (int term = 1; term < TERMS; term++) fitted[term] += point.fit[term * TERMS + k] * projection;
     }
     const double scale = fitted[1] > 0 ? 1 / fitted[1] : NOT_A_NUMBER;
@@ -172,46 +153,56 @@ __device__ Found refine(const Point& point, const PIXEL* image, float gain, Foun
             whole_y + warp.v + warp.yx * off.x + (warp.yy - 1) * off.y};
 }
 
-__device__ Found measure(const Point& point, const PIXEL* image, float gain, int offset_x,
-                         int offset_y, float minpeak, float margin, float* scratch) {
-    float *pattern = scratch, *map = pattern + SIDE * SIDE, *window = map + MAP_SIDE * MAP_SIDE;
+__device__ Found measure(const Transform& plan, const Point& point, const PIXEL* image, float gain,
+                         int offset_x, int offset_y, Limits limits) {
     const int x = point.x + offset_x, y = point.y + offset_y;
     if (!holds_template(x, y)) return {OUTSIDE, 0};
-    __syncthreads();
     const PIXEL* corner = image + size_t(y - C) * COLUMNS + x - C;
-    const double energy = cut_centred(corner, COLUMNS, SIDE, SIDE, gain, pattern, SIDE);
+    const double energy = cut_centred<SIDE, SIDE>(plan, corner, COLUMNS, gain);
     if (!(energy > 0 && isfinite(energy))) return {energy == 0 ? FLAT : NOT_FINITE, 0};
-    cut_centred(point.base - 2 * C * (BASE_STRIDE + 1), BASE_STRIDE, WINDOW, WINDOW, 1, window, WINDOW);
-    fill_map(window, pattern, point.inverse_norms, rsqrt(energy), map);
+    correlate<SIDE, SIDE, SIDE>(plan, point.spectrum);
+    float *patch = &plan.at(0, 0).x, *map = &plan.at(HALF, 0).x;
+    fill_map(plan, point.inverse_norms, rsqrt(energy), map);
     const double area = FITS_SUBSET ? 1e300 : SIDE * SIDE;
-    const Peak peak = read_peak(map, MAP_SIDE, MAP_SIDE, area, minpeak, margin, PEAK_FIT);
+    const Peak peak = read_peak(map, MAP_SIDE, MAP_SIDE, area, limits, PEAK_FIT);
     const Found found = {peak.status, peak.value, offset_x + C - peak.x, offset_y + C - peak.y};
-    return found.status == GOOD && FITS_SUBSET ? refine(point, image, gain, found, scratch) : found;
+    return found.status == GOOD && FITS_SUBSET ? refine(point, image, gain, found, patch) : found;
 }
 
-extern "C" __global__ __launch_bounds__(THREADS) void track_points(
-        const PIXEL* image, float gain, float minpeak, float margin, int count, const float* base,
-        const float* gradients, const long long* centres, const float2* remainders,
-        const long long* statuses, const float* inverse_norms, const double* fits,
-        long long* offsets, float* spill, float4* out) {
-    extern __shared__ float on_chip[];
-    float* scratch = SPILLS ? spill + size_t(blockIdx.x) * SCRATCH_FLOATS : on_chip;
-    for (size_t n = blockIdx.x; n < count; n += gridDim.x) {
+extern "C" __global__ __launch_bounds__(THREADS) void prepare(
+        const float* base, Workspace workspace, float2* spectra, int count, const long long* centres,
+        const long long* statuses) {
+    const Transform plan(workspace);
+    for (size_t n = blockIdx.y; n < count; n += gridDim.y) {
+        if (statuses[n] != GOOD) continue;
+        const float* corner =
+            base + (centres[2 * n + 1] - 2 * C) * BASE_STRIDE + centres[2 * n] - 2 * C;
+        fill_spectrum<WINDOW, WINDOW>(plan, corner, BASE_STRIDE, spectra + n * SPECTRUM_SIZE);
+    }
+}
+
+extern "C" __global__ __launch_bounds__(THREADS, LEAST_BLOCKS) void track_points(
+        const PIXEL* image, float4* out, Workspace workspace, Limits limits, float gain, int count,
+        const float* base, const long long* centres, const long long* statuses, const float* gradients,
+        const float2* remainders, const float* inverse_norms, const double* fits,
+        const float2* spectra, long long* offsets) {
+    const Transform plan(workspace);
+    for (size_t n = blockIdx.y; n < count; n += gridDim.y) {
         const int x = centres[2 * n], y = centres[2 * n + 1];
         const size_t at = size_t(y) * BASE_STRIDE + x;
         const Point point = {x, y, remainders[n], base + at, gradients + at,
-                             inverse_norms + n * SIDE * NORM_STRIDE, fits + n * TERMS * TERMS};
+                             spectra + n * SPECTRUM_SIZE, inverse_norms + n * SIDE * NORM_STRIDE,
+                             fits + n * TERMS * TERMS};
         int offset_x = offsets[2 * n], offset_y = offsets[2 * n + 1];
         Found found = {int(statuses[n]), 0};
         // A second try is at the point itself, to which it may have sprung back.
         for (int attempt = 0; statuses[n] == GOOD; attempt++) {
-            const Found tried = measure(point, image, gain, offset_x, offset_y, minpeak, margin, scratch);
+            const Found tried = measure(plan, point, image, gain, offset_x, offset_y, limits);
             if (attempt == 0 || tried.status == GOOD) found = tried;
             if (found.status == GOOD || (offset_x == 0 && offset_y == 0)) break;
             offset_x = offset_y = 0;
         }
-        __syncthreads();
-        if (threadIdx.x) continue;
+        if (team_rank()) continue;
         if (found.status != GOOD)
             found.dx = found.dy = NOT_A_NUMBER;
         else if (TRACKS)

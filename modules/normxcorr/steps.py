@@ -30,16 +30,13 @@ def set_up(run: Run) -> Step:
             run.constant("sname_out", "_points", kernel.points)
         if run["sname_maps"]:
             maps = run.output("sname_maps", (len(points), 6 * c + 1, 6 * c + 1))
-            work = partial(_fill_with_maps, kernel, image, out, maps)
-        else:
-            work = partial(kernel.fill, image, out)
-        if run.gpu is None and not run["sname_maps"]:
-            shares = even_shares(len(points), run.threads)
-            jobs = (kernel.job(image, share.start, out[share]) for share in shares)
-            step = compiled_step(kernel.limits, jobs, out)
-        else:
             kernel(np.zeros_like(image))  # compiles the kernel
+            work = partial(_fill_with_maps, kernel, image, out, maps)
             step = python_step(kernel.limits, work, out)
+        else:
+            shares = even_shares(len(points), run.threads if run.gpu is None else 1)
+            jobs = [kernel.job(image, share.start, out[share]) for share in shares]
+            step = compiled_step(kernel.limits, jobs, out)
         run.on("reset", kernel.reset)
         run.plot(lambda figure: _draw(figure, base, kernel.points, out))
         return step

@@ -1,17 +1,22 @@
 """`XCorr`: how like a reference each image is, and how far it has moved."""
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fpsframe.errors import BadInput
-from fpsframe.gpu.arrays import on_host
+from fpsframe.gpu.arrays import on_host, within_reach
+from fpsframe.gpu.devices import open_gpu
+from fpsframe.native.bound import Bound
 
 from ..correlation.parameters import MARGIN, MINPEAK
 from ..correlation.transform import level_gain
 from . import cpu
 from .geometry import images_misfit, reference_misfit, surface_shape
+
+_PIXELS_AT_ONCE = 2**26  # bounds the card's memory, whatever the size of the batch
 
 
 class Match(NamedTuple):
@@ -55,18 +60,21 @@ class XCorr:
         if not np.isfinite(self._reference.energy):
             raise BadInput("the reference holds NaN or infinite values")
         self._keeps_products = shift or surface
-        self._on_gpu = None
+        self._device, self._on_gpu = None if gpu is None else open_gpu(gpu), None
         if gpu is None:
             self._scratch = cpu.new_scratch(self._reference, self._keeps_products)
             self._spectrum = cpu.spectrum_of(self._reference, self._scratch.transform)
         else:
             from .gpu import GpuXCorr
 
-            self._on_gpu = GpuXCorr(self._reference, gpu, surface)
+            self._on_gpu = GpuXCorr(
+                self._reference, image.dtype, self.limits, surface, self._device
+            )
+            self._card_job = functools.lru_cache(2)(self._on_gpu.job)
 
     def __call__(self, images: Any) -> Match:
         """For one image, or a batch (B, h, w)."""
-        images = self._on_gpu.upload(images) if self._on_gpu else on_host(images, "the image")
+        images = within_reach(images, "the image", self._device)
         if reason := images_misfit(images.shape, self.shape):
             raise BadInput(f"the image's {reason}")
         images = images.reshape(-1, *self.shape)
@@ -74,23 +82,30 @@ class XCorr:
         surfaces = np.empty(
             (len(images) * self.has_surface, *surface_shape(self.shape)), np.float32
         )
-        self.fill(images, out, surfaces)
+        self._fill(images, out, surfaces)
         surface = surfaces if self.has_surface else None
         return Match(out[:, 0], out[:, 1:3], out[:, 3].astype(np.uint8), surface)
 
-    def fill(self, images: Any, out: NDArray[Any], surfaces: NDArray[Any]) -> None:
-        """Rows of score, dx, dy and status, for a batch that is known to fit."""
-        if self._on_gpu:
-            unit = _unit(images.dtype) / self._unit
-            self._on_gpu.compare_all(self._on_gpu.upload(images), unit, self.limits, out, surfaces)
-        else:
-            cpu.compare_all(*self._arguments(self._scratch, images, out, surfaces))
+    def _fill(self, images: Any, out: NDArray[Any], surfaces: NDArray[Any]) -> None:
+        if not self._on_gpu:
+            return cpu.compare_all(*self._arguments(self._scratch, images, out, surfaces))
+        at_once = max(_PIXELS_AT_ONCE // (self.shape[0] * self.shape[1]), 1)
+        for start in range(0, len(images), at_once):
+            part, *outputs = (array[start : start + at_once] for array in (images, out, surfaces))
+            self._card_job(len(part), part.dtype, self._unit_of(part)).fill(part, *outputs)
+        return None
 
-    def job(self, images: Any, out: NDArray[Any], surfaces: NDArray[Any]) -> tuple[Any, ...]:
-        """`fill` on the CPU as a compiled function and its arguments, with scratch of its own."""
+    def job(self, images: NDArray[Any], out: NDArray[Any], surfaces: NDArray[Any]) -> Bound:
+        """Fills rows of score, dx, dy and status from a batch that is known to fit."""
+        if self._on_gpu:
+            job = self._on_gpu.job(len(images), images.dtype, self._unit_of(images))
+            return job.tied(images, out, surfaces)
         scratch = cpu.new_scratch(self._reference, self._keeps_products)
-        return cpu.compare_all, *self._arguments(scratch, images, out, surfaces)
+        return Bound(cpu.compare_all, *self._arguments(scratch, images, out, surfaces))
+
+    def _unit_of(self, images: Any) -> float:
+        return _unit(images.dtype) / self._unit
 
     def _arguments(self, scratch: cpu.Scratch, images: Any, *outputs: Any) -> tuple[Any, ...]:
-        unit = _unit(images.dtype) / self._unit
+        unit = self._unit_of(images)
         return self._reference, self._spectrum, scratch, images, unit, self.limits, *outputs

@@ -1,6 +1,5 @@
 """The `xcorr` module's RUN: binds the kernel to streams."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from fpsframe.native.team import even_shares
 from fpsframe.plugins.plots import show_image
 
 from ..correlation.status import STATUS_NAMES
-from ..correlation.step import compiled_step, python_step
+from ..correlation.step import compiled_step
 from .geometry import images_misfit, surface_shape
 from .kernel import XCorr
 
@@ -36,12 +35,9 @@ def set_up(run: Run) -> Step:
             raise BadInput(f"the input's {reason}")
         kernel = XCorr(reference, run["shift"], gpu=run.gpu, surface=surfaces.size > 0)
         run.plot(lambda figure: _draw(figure, reference, images[-1], out[-1]))
-        if run.gpu is None:
-            shares = even_shares(len(images), run.threads)
-            jobs = (kernel.job(images[share], out[share], surfaces[share]) for share in shares)
-            return compiled_step(kernel.limits, jobs, out)
-        kernel(np.zeros_like(images))  # compiles the kernels and plans the transforms
-        return python_step(kernel.limits, partial(kernel.fill, images, out, surfaces), out)
+        shares = even_shares(len(images), run.threads if run.gpu is None else 1)
+        jobs = [kernel.job(images[share], out[share], surfaces[share]) for share in shares]
+        return compiled_step(kernel.limits, jobs, out)
 
     return run.prepared(build, "sname_ref", counters={"sname_ref": "status.ref_cnt0"})
 

@@ -1,54 +1,44 @@
-// cpu.py around cuFFT, with one block for each image of ROWS x COLUMNS.
+// cpu.py with one team of threads for each image of ROWS x COLUMNS.
 
+#include "../correlation/transform.cuh"
 #include "../correlation/peaks.cuh"
 
-constexpr size_t PADDED_SIZE = size_t(PADDED_ROWS) * PADDED_COLUMNS;
 constexpr int SEARCHED_ROWS = ROWS / 2 * 2 + 1, SEARCHED_COLUMNS = COLUMNS / 2 * 2 + 1;
 constexpr int MAP_ROWS = SEARCHED_ROWS + 2, MAP_COLUMNS = SEARCHED_COLUMNS + 2;
 constexpr int TOTALS_STRIDE = COLUMNS + 1;
-
-// The padding of `padded` is zero, and stays so.
-extern "C" __global__ __launch_bounds__(THREADS) void centre(
-        const PIXEL* images, float gain, float* padded, double* energies) {
-    const PIXEL* image = images + size_t(blockIdx.x) * ROWS * COLUMNS;
-    float* patch = padded + blockIdx.x * PADDED_SIZE;
-    const double energy = cut_centred(image, COLUMNS, ROWS, COLUMNS, gain, patch, PADDED_COLUMNS);
-    if (threadIdx.x == 0) energies[blockIdx.x] = energy;
-}
-
-extern "C" __global__ void multiply(const float2* reference, float2* spectra, long long count) {
-    const long long i = blockIdx.x * (long long)blockDim.x + threadIdx.x;
-    if (i >= count) return;
-    const float2 a = reference[i % (PADDED_ROWS * (PADDED_COLUMNS / 2 + 1))], b = spectra[i];
-    spectra[i] = {a.x * b.x + a.y * b.y, a.y * b.x - a.x * b.y};
-}
-
-__device__ float product_at(const float* products, int lag_y, int lag_x) {
-    const size_t row = lag_y < 0 ? lag_y + PADDED_ROWS : lag_y;
-    return products[row * PADDED_COLUMNS + (lag_x < 0 ? lag_x + PADDED_COLUMNS : lag_x)];
-}
+constexpr int SURFACE_COLUMNS = 2 * COLUMNS - 1, SURFACE_SIZE = (2 * ROWS - 1) * SURFACE_COLUMNS;
 
 // Running sums of the pixels (x) and their squares (y). The first row and column stay zero.
-__device__ void fill_totals(const float* patch, double2* totals) {
-    for (int column = threadIdx.x; column < COLUMNS; column += THREADS) {
+__device__ void fill_totals(const Transform& plan, double2* totals) {
+    totals += TOTALS_STRIDE + 1;
+    const int lane = threadIdx.x % WARP;
+    FOR_EACH(i, ROWS * WARP) {  // a warp for each row
         double2 sum = {0, 0};
-        for (size_t row = 0; row < ROWS; row++) {
-            const double value = patch[row * PADDED_COLUMNS + column];
-            totals[(row + 1) * TOTALS_STRIDE + column + 1] = sum = {sum.x + value, sum.y + value * value};
+        for (int row = i / WARP, column = lane; column - lane < COLUMNS; column += WARP) {
+            const double value = column < COLUMNS ? plan.pixel(row, column) : 0;
+            sum = {sum.x + value, sum.y + value * value};
+            for (int step = 1; step < WARP; step *= 2) {
+                const double2 left = {__shfl_up_sync(~0u, sum.x, step),
+                                      __shfl_up_sync(~0u, sum.y, step)};
+                if (lane >= step) sum = {sum.x + left.x, sum.y + left.y};
+            }
+            if (column < COLUMNS) totals[row * TOTALS_STRIDE + column] = sum;
+            sum = {__shfl_sync(~0u, sum.x, WARP - 1), __shfl_sync(~0u, sum.y, WARP - 1)};
+            if (lane) sum = {0, 0};
         }
     }
-    __syncthreads();
-    for (size_t row = threadIdx.x + 1; row <= ROWS; row += THREADS) {
-        double2 sum = {0, 0}, *line = totals + row * TOTALS_STRIDE;
-        for (int column = 1; column <= COLUMNS; column++)
-            line[column] = sum = {sum.x + line[column].x, sum.y + line[column].y};
+    team_sync();
+    FOR_EACH(column, COLUMNS) {
+        double2 sum = {0, 0}, *entry = totals + column;
+#pragma unroll 8
+        for (int row = 0; row < ROWS; row++, entry += TOTALS_STRIDE)
+            *entry = sum = {sum.x + entry->x, sum.y + entry->y};
     }
-    __syncthreads();
 }
 
-__device__ void fill_coefficients(const float* products, const double2* totals, double whole_energy,
+__device__ void fill_coefficients(const Transform& plan, const double2* totals, double whole_energy,
                                   const float* means, const float* inverse_norms, float* map) {
-    for (int i = threadIdx.x; i < MAP_ROWS * MAP_COLUMNS; i += THREADS) {
+    FOR_EACH(i, MAP_ROWS * MAP_COLUMNS) {
         const int row = i / MAP_COLUMNS - 1, column = i % MAP_COLUMNS - 1;
         const int lag_y = row - ROWS / 2, lag_x = column - COLUMNS / 2;
         const long long area = (long long)(ROWS - abs(lag_y)) * (COLUMNS - abs(lag_x));
@@ -61,41 +51,57 @@ __device__ void fill_coefficients(const float* products, const double2* totals, 
         const double squares = bottom[right].y - top[right].y - bottom[left].y + top[left].y;
         const double energy = squares - total * total / area;
         const int lag = row * SEARCHED_COLUMNS + column;
-        const float covariance = product_at(products, lag_y, lag_x) - means[lag] * total;
+        const float covariance = plan.lag(lag_y, lag_x) - means[lag] * total;
         const float scale = energy > FLAT_SHARE * whole_energy ? rsqrtf(energy) : 0;
         map[i] = fminf(fmaxf(covariance * inverse_norms[lag] * scale, -1), 1);
     }
 }
 
-extern "C" __global__ __launch_bounds__(THREADS) void compare(
-        const float* padded, const float* products, const double* energies, double reference_energy,
-        const float* means, const float* inverse_norms, float minpeak, float margin,
-        double2* totals, float* maps, float4* out, float* surfaces) {
-    products += blockIdx.x * PADDED_SIZE;
-    const double energy = energies[blockIdx.x];
-    const bool usable = energy > 0 && isfinite(energy) && reference_energy > 0;
-    float4 result = {0, NOT_A_NUMBER, NOT_A_NUMBER, float(isfinite(energy) ? FLAT : NOT_FINITE)};
-    if (usable) {
-        float best = 0;
-        for (size_t i = threadIdx.x; i < PADDED_SIZE; i += THREADS) best = fmaxf(best, products[i]);
-        const double ratio = block_max(best) / reference_energy;
-        result.x = fmin(ratio, 1 / ratio), result.w = GOOD;
+__device__ float largest_product(const Transform& plan) {
+    float best = 0;
+#pragma unroll 8
+    FOR_EACH(i, HALF * WIDTH) {
+        const float2 both = plan.lags(i / WIDTH, i % WIDTH);
+        best = fmaxf(best, fmaxf(both.x, both.y));
     }
-    if (usable && SHIFT) {
-        totals += size_t(blockIdx.x) * (ROWS + 1) * TOTALS_STRIDE;
-        maps += size_t(blockIdx.x) * MAP_ROWS * MAP_COLUMNS;
-        fill_totals(padded + blockIdx.x * PADDED_SIZE, totals);
-        fill_coefficients(products, totals, energy, means, inverse_norms, maps);
-        const double overlap = ROWS * COLUMNS / 2.0;
-        const Peak peak = read_peak(maps, MAP_ROWS, MAP_COLUMNS, overlap, minpeak, margin, GAUSSIAN);
-        result.w = peak.status;
-        if (peak.status == GOOD) result.y = COLUMNS / 2 - peak.x, result.z = ROWS / 2 - peak.y;
-    }
-    if (threadIdx.x == 0) out[blockIdx.x] = result;
+    return team_max(best);
+}
 
-    constexpr int WIDTH = 2 * COLUMNS - 1, SIZE = (2 * ROWS - 1) * WIDTH;
-    for (int i = threadIdx.x; SURFACE && i < SIZE; i += THREADS) {
-        const float product = product_at(products, ROWS - 1 - i / WIDTH, COLUMNS - 1 - i % WIDTH);
-        surfaces[size_t(blockIdx.x) * SIZE + i] = usable ? product / reference_energy : 0;
+extern "C" __global__ __launch_bounds__(THREADS) void prepare(
+        const float* reference, Workspace workspace, float2* spectrum) {
+    fill_spectrum<ROWS, COLUMNS>(Transform(workspace), reference, COLUMNS, spectrum);
+}
+
+extern "C" __global__ __launch_bounds__(THREADS, LEAST_BLOCKS) void compare(
+        const PIXEL* images, float4* out, float* surfaces, Workspace workspace, Limits limits,
+        float gain, long long count, double reference_energy, const float2* spectrum,
+        const float* means, const float* inverse_norms, double2* totals, float* map) {
+    const Transform plan(workspace);
+    totals += size_t(blockIdx.y) * (ROWS + 1) * TOTALS_STRIDE;
+    map += size_t(blockIdx.y) * MAP_ROWS * MAP_COLUMNS;
+    for (size_t n = blockIdx.y; n < count; n += gridDim.y) {
+        const PIXEL* image = images + n * ROWS * COLUMNS;
+        const double energy = cut_centred<ROWS, COLUMNS>(plan, image, COLUMNS, gain);
+        const bool usable = energy > 0 && isfinite(energy) && reference_energy > 0;
+        float4 result = {0, NOT_A_NUMBER, NOT_A_NUMBER, float(isfinite(energy) ? FLAT : NOT_FINITE)};
+        if (usable) {
+            if (SHIFT) fill_totals(plan, totals);
+            correlate<ROWS, COLUMNS, WIDTH>(plan, spectrum);
+            const double ratio = largest_product(plan) / reference_energy;
+            result.x = fmin(ratio, 1 / ratio), result.w = GOOD;
+        }
+        if (usable && SHIFT) {
+            fill_coefficients(plan, totals, energy, means, inverse_norms, map);
+            const double overlap = ROWS * COLUMNS / 2.0;
+            const Peak peak = read_peak(map, MAP_ROWS, MAP_COLUMNS, overlap, limits, GAUSSIAN);
+            result.w = peak.status;
+            if (peak.status == GOOD) result.y = COLUMNS / 2 - peak.x, result.z = ROWS / 2 - peak.y;
+        }
+        if (team_rank() == 0) out[n] = result;
+        FOR_EACH(i, SURFACE ? SURFACE_SIZE : 0) {
+            const int row = i / SURFACE_COLUMNS, column = i % SURFACE_COLUMNS;
+            const float product = plan.lag(ROWS - 1 - row, COLUMNS - 1 - column);
+            surfaces[n * SURFACE_SIZE + i] = usable ? product / reference_energy : 0;
+        }
     }
 }
