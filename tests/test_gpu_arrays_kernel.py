@@ -37,3 +37,13 @@ def test_results_equal_the_cpus(name, gpu, rng):
             KERNELS[name](gpu)(given), KERNELS[name](None)(image), strict=True
         ):
             np.testing.assert_allclose(found, wanted, rtol=1e-5, atol=2e-4)
+
+
+def test_a_resident_kernel_makes_room_for_the_others():
+    centroider = KERNELS["centroider"](0)
+    with MVM(np.ones((3, 4)), 0, gpu_path="resident") as mvm:
+        assert mvm.path == "resident"
+        centroider(BASE)
+        assert (mvm.path, mvm(np.ones(4)).tolist()) == ("graph", [[4, 4, 4]])
+        del centroider
+        assert mvm.path == "resident"

@@ -53,6 +53,25 @@ def test_the_centroider_follows_its_calibrations(start, rng):
         loop["reset"] = True
 
 
+def test_a_centroider_and_an_mvm_share_a_process(start, gpu, rng):
+    flat = Stream.create("flat", data=rng.uniform(0.5, 1.5, SHAPE))
+    modes = Stream.create("modes", data=rng.standard_normal((150, 288), np.float32)).read()
+    loop, cam, _ = start("centroider", camera(), n_lenslet=12, n_pixel=8, sname_flat="flat")
+    loop.run_stop()
+    streams = {"sname_in": "out", "sname_modes": "modes", "sname_outmodesval": "command"}
+    mvm = FPS.create("mvm", "mvm", streams | {"GPUindex": gpu_index(gpu), "procinfo.after": "loop"})
+    loop.run_start()
+    command = Stream("command")
+    for seed in range(4):
+        if seed == 2:
+            flat.write(rng.uniform(0.5, 1.5, SHAPE))
+        slopes = Centroider(12, 8, flat=flat.read())(camera(seed=seed)).slopes.ravel()
+        np.testing.assert_allclose(
+            answer(cam, command, camera(seed=seed))[0], modes @ slopes, atol=1e-4
+        )
+    assert mvm["status.path"] == ("cpu" if gpu is None else "graph")
+
+
 @pytest.mark.parametrize("named", ["", "ref"])
 def test_the_centroider_takes_a_reference(start, named):
     Stream.create("ref", data=np.zeros((2, 12, 12), np.float32))

@@ -1,15 +1,15 @@
 """Each cell's moments on a GPU, for a batch of frames in one launch."""
 
-import functools
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fpsframe.gpu.arrays import on_card
-from fpsframe.gpu.devices import open_gpu
+from fpsframe.gpu.jobs import CardJob, Launch
 from fpsframe.gpu.programs import c_type, program
+from fpsframe.gpu.uploads import page_lock
 
+from ..images import Shape
 from .cpu import Cells
 
 _THREADS = 256
@@ -17,58 +17,37 @@ _MOST_FRAMES_AT_ONCE = 65535  # CUDA's limit on a grid's second axis
 
 
 class GpuMoments:
-    def __init__(self, cells: Cells, number: int) -> None:
-        self._device = open_gpu(number)
+    def __init__(self, cells: Cells, shape: Shape, calibrations: list[Any], device: Any) -> None:
+        """The dark and the flat are used in place if they are on the card, in float32."""
         import cupy
 
-        self._cells, self._count = cells, cells.per_band * len(cells.corners)
-        self._sharers = min(1 << (cells.side - 1).bit_length(), 32)
-        self._kernel = functools.cache(self._compile)
+        self._cells, self._shape, self._device = cells, shape, device
+        self.levels = np.zeros(2)  # the bias and the threshold, read for each launch
+        with device:
+            self._known = [cupy.asarray(cells.corners)]
+            self._known += (cupy.asarray(image, np.float32) for image in calibrations)
+
+    def job(self, count: int, dtype: Any) -> tuple[CardJob, NDArray[np.float32]]:
+        """For batches of so many frames, with an array for their moments: (count, 4, cells)."""
+        cells, (rows, columns) = self._cells, self._shape
+        moments = np.zeros((count, 4, cells.per_band * len(cells.corners)), np.float32)
+        sharers = min(1 << (cells.side - 1).bit_length(), 32)
+        grid = -(-moments.shape[2] * sharers // _THREADS), min(max(count, 1), _MOST_FRAMES_AT_ONCE)
         with self._device:
-            self._corners, self._dark, self._flat = map(cupy.asarray, cells[2:5])
-
-    def _compile(self, dtype: np.dtype[Any]) -> Any:
-        cells = self._cells
-        return program(
-            __package__,
-            "centroider.cu",
-            pixel=c_type(dtype),
-            side=cells.side,
-            per_band=cells.per_band,
-            sharers=self._sharers,
-            has_dark=int(cells.dark.size > 0),
-            has_flat=int(cells.flat.size > 0),
-        ).get_function("measure")
-
-    def upload(self, frames: Any) -> Any:
-        with self._device:
-            return on_card(frames, "the frame")
-
-    def refresh_calibrations(self) -> None:
-        with self._device:
-            for copy, original in ((self._dark, self._cells.dark), (self._flat, self._cells.flat)):
-                if original.size:
-                    copy.set(original)
-
-    def measure(self, frames: Any, bias: float, threshold: float) -> NDArray[np.float32]:
-        """(frames, 4, cells), on the host."""
-        import cupy
-
-        blocks, sizes = (
-            -(-self._count * self._sharers // _THREADS),
-            (frames[0].size, frames.shape[2]),
-        )
-        known = (
-            *map(np.int32, sizes),
-            self._corners,
-            np.int32(self._count),
-            self._dark,
-            self._flat,
-        )
-        with self._device:
-            moments = cupy.empty((len(frames), 4, self._count), np.float32)
-            for start in range(0, len(frames), _MOST_FRAMES_AT_ONCE):
-                part = frames[start : start + _MOST_FRAMES_AT_ONCE]
-                arguments = (part, *known, np.float32(bias), np.float32(threshold), moments[start:])
-                self._kernel(frames.dtype)((blocks, len(part)), (_THREADS,), arguments)
-            return np.asarray(moments.get())
+            kernel = program(
+                __package__,
+                "centroider.cu",
+                pixel=c_type(dtype),
+                rows=rows,
+                columns=columns,
+                cells=moments.shape[2],
+                side=cells.side,
+                per_band=cells.per_band,
+                sharers=sharers,
+                has_dark=int(cells.dark.size > 0),
+                has_flat=int(cells.flat.size > 0),
+            ).get_function("measure")
+            page_lock(moments)
+            launch, like = Launch(kernel, grid, _THREADS), ((count, rows, columns), dtype)
+            arguments = (self.levels, np.int32(count), *self._known)
+            return CardJob(launch, like, [moments.shape], *arguments), moments

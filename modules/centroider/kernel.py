@@ -1,5 +1,6 @@
 """`Centroider`: Shack-Hartmann slopes from plain arrays."""
 
+import functools
 import math
 from typing import Any, NamedTuple, cast
 
@@ -8,7 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fpsframe.errors import BadInput
-from fpsframe.gpu.arrays import on_host
+from fpsframe.gpu.arrays import on_host, within_reach
+from fpsframe.gpu.devices import open_gpu
 from fpsframe.native.bound import Bound, invoke
 from fpsframe.native.compiler import compiled, specialised
 from fpsframe.native.memory import pointer
@@ -145,9 +147,15 @@ class Centroider:
             np.ascontiguousarray(arrays.get(name, _NO_IMAGE), np.float32)
             for name in ("dark", "flat")
         )
-        self._gpu, self._shape = gpu, cast(Shape, ())
+        self._device, self._shape = None if gpu is None else open_gpu(gpu), cast(Shape, ())
+        self._for_card = [
+            within_reach(_NO_IMAGE if image is None else image, name, self._device)
+            for name, image in (("dark", dark), ("flat", flat))
+            if self._device is not None
+        ]
         self._slope_shape, self._flux_shape = geometry.slope_shape, geometry.flux_shape
         self._dtype: object = None  # of the frames that the job is bound for
+        self._finish: Any = None
         self._places = np.zeros(4, np.int64)
         self._places_at = self._places.ctypes.data
         self.lay_out(max(self._dark.shape, self._flat.shape) if listed else geometry.frame_shape)
@@ -166,10 +174,11 @@ class Centroider:
                 per_band, corners = 1, np.where(inside, flat_index, cpu.OUTSIDE).astype(np.int64)
             self._cells = cpu.lay_out(int(side), int(per_band), corners, self._dark, self._flat)
             self._shape, self._dtype, self.on_gpu = shape, None, None
-            if self._gpu is not None:
+            if self._device is not None:
                 from .gpu import GpuMoments
 
-                self.on_gpu = GpuMoments(self._cells, self._gpu)
+                self.on_gpu = GpuMoments(self._cells, shape, self._for_card, self._device)
+                self._card_job = functools.lru_cache(2)(self.on_gpu.job)
         return self._cells
 
     def _check(self, shape: Shape) -> None:
@@ -192,7 +201,7 @@ class Centroider:
         return tuple.__new__(Slopes, (slopes, flux, valid))
 
     def _for_any(self, frame: Any) -> Slopes:
-        frame = self.on_gpu.upload(frame) if self.on_gpu else on_host(frame, "the frame")
+        frame = within_reach(frame, "the frame", self._device)
         # A last axis of 3 or 4 is colour, unless the grid is that narrow.
         is_batch = frame.ndim == 3 and (frame.shape[2] > 4 or frame.shape[1:] == self._shape)
         frames = frame if is_batch else frame[None]
@@ -201,9 +210,13 @@ class Centroider:
         flux = np.empty((len(frames), *self._flux_shape), _FLOAT)
         valid = np.empty(flux.shape, _BOOL)
         if self.on_gpu:
-            measured = self.on_gpu.measure(frames, self.scalars.bias, self.scalars.threshold)
-            for each in zip(measured, slopes, flux, valid, strict=True):
-                finish_into(self.scalars, self.recipe, *each)
+            self.on_gpu.levels[:] = self.scalars["bias"], self.scalars["threshold"]
+            job, moments = self._card_job(len(frames), frames.dtype)
+            job.fill(frames, moments)
+            for each in zip(moments, slopes, flux, valid, strict=True):
+                arguments = (self.scalars, self.recipe, *each)
+                self._finish = self._finish or specialised(finish_into, *arguments)
+                self._finish(*arguments)
         else:
             for each in zip(frames, slopes, flux, valid, strict=True):
                 self._bind(*each)

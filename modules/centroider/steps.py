@@ -1,11 +1,15 @@
 """The `centroider` module's RUN: binds the kernel to streams."""
 
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fpsframe import Run, Step, compiled
+from fpsframe.gpu.devices import open_gpu
+from fpsframe.gpu.mirrors import Mirror
+from fpsframe.native.bound import invoke
 
 from .cpu import Cells
 from .drawing import draw_slopes
@@ -27,30 +31,22 @@ def _count_valid(p: Any, valid: NDArray[Any]) -> None:
     p.status_valid = valid.sum()
 
 
-class _OnGpu:
-    def __init__(self, run: Run, kernel: Centroider, recipe: Recipe, frame: Any, out: Slopes):
-        assert kernel.on_gpu
-        self._run, self._gpu, self._recipe = run, kernel.on_gpu, recipe
-        self._frames, self._out, self._scalars = frame[None], out, kernel.scalars
-        self._calibrations: object = None
-        kernel(np.zeros_like(frame))  # compiles the kernel
-
-    def __call__(self, p: Any) -> None:
-        calibrations = [self._run.taken(STREAMS[name]) for name in ("dark", "flat")]
-        if calibrations != self._calibrations:
-            self._gpu.refresh_calibrations()
-            self._calibrations = calibrations
-        for name in self._scalars.dtype.names:
-            self._scalars[name] = getattr(p, name)
-        moments = self._gpu.measure(self._gpu.upload(self._frames), p.bias, p.threshold)[0]
-        p.status_nonfinite += not finish_into(self._scalars, self._recipe, moments, *self._out)
+@compiled
+def _on_gpu(p: Any, levels: Any, jobs: Any, moments: Any, recipe: Recipe, out: Slopes) -> None:
+    levels[0], levels[1] = p.bias, p.threshold
+    for job in jobs:
+        invoke(job)
+    p.status_nonfinite += not finish_into(p, recipe, moments, out.slopes, out.flux, out.valid)
 
 
 def set_up(run: Run) -> Step:
     frame = run.input("sname_in")
-    dark, flat = (
-        run.input(key, np.float32) if run[key] else None for key in ("sname_dark", "sname_flat")
-    )
+    keys = {name: STREAMS[name] for name in ("dark", "flat") if run[STREAMS[name]]}
+    calibrations: dict[str, Any] = {name: run.input(key, np.float32) for name, key in keys.items()}
+    mirrors = []
+    if run.gpu is not None:
+        mirrors = [Mirror(array, open_gpu(run.gpu)) for array in calibrations.values()]
+        calibrations = {name: mirror.on_card for name, mirror in zip(keys, mirrors, strict=True)}
     cx0, cy0 = (None if run[key] == CELL_CENTRE else run[key] for key in ("cx0", "cy0"))
     random = generator_state(None if run["seed"] < 0 else run["seed"])
     references: dict[bytes, Reference] = {}
@@ -61,14 +57,13 @@ def set_up(run: Run) -> Step:
             run["n_pixel"],
             n_source=run["n_source"],
             centres=centres,
-            dark=dark,
-            flat=flat,
             cx0=cx0,
             cy0=cy0,
             mask=mask,
             filter=filter,
             swapxy=run["swapxy"],
             gpu=run.gpu,
+            **calibrations,
         )
         cells, out = kernel.lay_out(frame.shape), _outputs(run, kernel)
         # A reference that was taken holds until the cells move.
@@ -78,10 +73,15 @@ def set_up(run: Run) -> Step:
             references[place] = Reference(run, kernel.recipe.reference, out.slopes.shape)
         reference = references[place]
         recipe = kernel.recipe._replace(reference=reference.values, random=random)
-        if run.gpu is None:
-            step = Step(_on_cpu, cells, recipe, frame, out)
+        if kernel.on_gpu:
+            measure, moments = kernel.on_gpu.job(1, frame.dtype)
+            jobs = [*mirrors, measure.tied(frame, moments)]
+            addresses, keeper = np.array([job.address for job in jobs]), ExitStack()
+            keeper.callback(jobs.clear)
+            step = Step(_on_gpu, kernel.on_gpu.levels, addresses, moments[0], recipe, out)
+            step.holding(keeper)
         else:
-            step = Step(_OnGpu(run, kernel, recipe, frame, out))
+            step = Step(_on_cpu, cells, recipe, frame, out)
         valid = out.valid.reshape(recipe.allowed.shape)
         run.on("reset", lambda: _reset(out))
         run.plot(lambda figure: draw_slopes(figure, out, centres))
