@@ -9,7 +9,9 @@ from mvm_loop import PEER, STREAMS, compare, prepare
 from fpsframe import Stream
 from fpsframe.streams.waiting import SPIN
 
-SIZES = ["100x256", "188x25600", "931x3907", "1377x2480", "1200x14400", "2500x14400", "5316x9232"]
+# The first is the floor: a round trip over the bus, with nothing to compute.
+SIZES = ["1x1", "100x256", "188x25600", "1377x2480"]
+SIZES += ["1200x14400", "1900x11111", "2500x14400", "5316x9232"]
 RATE_HZ, FRAMES = 1000, 1000
 ON_GPU: dict[str, object] = {"GPUindex": 0}
 SPINNING: dict[str, object] = {"procinfo.wait": "spin"}
@@ -23,6 +25,7 @@ def alone(sizes: list[str]) -> None:
             "milk's recipe, wait=spin": (PEER, ON_GPU | SPINNING),
             "mvm, all defaults": ("mvm", ON_GPU),
             "mvm, wait=spin": ("mvm", ON_GPU | SPINNING),
+            "mvm, wait=spin, refin": ("mvm", ON_GPU | SPINNING | {"option.sname_refin": "zeros"}),
             "mvm, wait=spin, gpupath=graph": (
                 "mvm",
                 ON_GPU | SPINNING | {"option.gpupath": "graph"},

@@ -26,6 +26,7 @@ def prepare(rows: int, columns: int) -> tuple[Any, Any]:
     frames = rng.standard_normal((16, columns), np.float32)
     Stream.create("modes", data=modes)
     Stream.create("in", data=frames[0])
+    Stream.create("zeros", data=0 * frames[0])
     return frames, frames.astype(float) @ modes.astype(float).T
 
 
