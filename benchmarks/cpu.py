@@ -1,14 +1,16 @@
-"""Every CPU benchmark but tui.py, in about five minutes. Run nothing else meanwhile."""
+"""Every CPU benchmark but tui.py, in about ten minutes. Run nothing else meanwhile."""
 
+import closed_loop
 import control
 import hop
 import images
+import linalg
 import mvm_kernel
 import mvm_loop
 import pipeline
 from harness import private_folder
 
 if __name__ == "__main__":
-    for benchmark in (hop, mvm_kernel, mvm_loop, images, pipeline, control):
+    for benchmark in (hop, mvm_kernel, mvm_loop, images, pipeline, closed_loop, linalg, control):
         with private_folder():
             benchmark.main()

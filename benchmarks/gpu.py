@@ -61,6 +61,9 @@ if __name__ == "__main__":
     with private_folder():
         alone(sys.argv[1:] or SIZES)
         sharing_the_card()
-    import images_gpu  # last, since it puts this process on the card
+    # Last, since they put this process on the card.
+    import images_gpu
+    import linalg
 
     images_gpu.main()
+    linalg.main(0)

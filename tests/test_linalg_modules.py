@@ -83,9 +83,8 @@ def test_pinv_feeds_a_chain_of_mvm_and_coeff2map(response, cam, rng, gpu):
         np.linalg.cond(response.read().reshape(5, -1)), 1e-5
     )
     assert np.abs(Stream("cm_check").read() - np.eye(5)).max() < 1e-5
-    progress = inverter.processinfo.record.status.progress
-    assert progress.done == progress.total > 0
     inverter.wait(20)
+    assert inverter.processinfo.message.startswith("finished; modes kept: 5 of 5")
 
     extract = {"sname_in": "cam", "sname_modes": "cm", "sname_outmodesval": "c"}
     expand = {"sname_in": "c", "sname_modes": "response", "sname_out": "map", "procinfo.after": "m"}

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from fpsframe.modules.respmat.delay import longest_lag, probe_signs
+from fpsframe.modules.respmat.delay import longest_lag, probe_lengths, probe_signs
 from support import FPS_COMMAND, fps, relative_error, until
 from terminal import Terminal, then_report
 from tui_support import driven, panel
@@ -122,13 +122,18 @@ def test_a_matrix_that_cannot_be_right_is_not_published(plant, of_plant, values,
 
 @pytest.mark.parametrize("seed", range(5))
 def test_the_delay_of_a_slow_mirror_is_found_in_noise_and_turbulence(seed):
-    rng, signs = np.random.default_rng(seed), probe_signs(30)
+    rng, signs = np.random.default_rng(seed), probe_signs(300)
     shape = np.convolve(signs, [0, 0, 0, 0.2, 0.5, 0.3])[: len(signs)]
     drift = rng.normal(0, 0.3, (len(signs), 200)).cumsum(axis=0)
     disturbed = 50 + drift + rng.normal(size=drift.shape)
     assert longest_lag(signs, disturbed + np.outer(shape, rng.normal(size=200)), 30) == 5
-    with pytest.raises(FpsError, match="no clear answer"):
-        longest_lag(signs, disturbed, 30)
+    assert longest_lag(signs, disturbed, 30) is None
+
+
+def test_a_delay_that_varies_is_given_at_its_longest(rng):
+    signs = probe_signs(probe_lengths(12)[-1])
+    shape = signs[np.arange(len(signs)) - rng.integers(2, 5, len(signs))]
+    assert longest_lag(signs, np.outer(shape, rng.normal(size=20)), 12) == 4
 
 
 def test_a_call_measures_into_a_file_and_leaves_nothing(plant, matrix, tmp_path, folder):
@@ -184,3 +189,23 @@ def test_the_command_line_shows_progress(long_job, tmux):
 async def test_the_panel_shows_progress(long_job):
     async with panel() as operator:
         await operator.sees(r"▰+▱+ [1-9]\d?% done")
+
+
+def test_a_long_set_up_shows_progress_and_is_waited_for_while_it_gets_on(module_file, tmux):
+    text = """
+        import time
+        module = Module("Slow", {}, once=True)
+
+        @module.run
+        def run(run):
+            for done in range(100):
+                run.progress(done, 100)
+                time.sleep(0.04)
+            return Step(lambda p: None)
+    """
+    slow = FPS.create("slow", module_file(text))
+    terminal = Terminal(tmux, *then_report(*FPS_COMMAND, "runstart", "slow"))
+    terminal.sees(r"slow .* [1-9]\d%")
+    slow.run_start(timeout=1)
+    terminal.sees("status 0")
+    slow.wait(20)

@@ -12,7 +12,7 @@ import fpsframe
 from fpsframe import FPS, FpsError, Stream
 from fpsframe.waits import wait_until
 
-from .stage import Scene, Stage, latency
+from .stage import Scene, Stage, latency, rate_meter
 
 _LENSLETS, _PIXELS, _MODES = 10, 8, 63
 _RATE_HZ, _CALIBRATION_HZ = 1000, 2500
@@ -135,10 +135,10 @@ def _judge(stage: Stage, integrator: FPS, centroider: FPS, seconds: float) -> It
     yield f"Open-loop residual: {uncorrected:.3f} µm RMS"
     integrator["loopON"] = True
     centroider.wait(5, frames=50)
-    missed = centroider.processinfo.missed
+    rate = rate_meter(centroider)
     corrected, latencies = _watch(stage, seconds * 3 / 4)
     yield f"Closed-loop residual: {corrected:.3f} µm RMS, at a gain of {_GAIN}"
-    yield stage.timing(centroider, missed)
+    yield rate()
     if not (corrected < _CORRECTED * uncorrected and latencies):
         raise FpsError("the loop did not correct the turbulence")
     yield latency("from the camera's frame to the mirror's command", latencies)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from fpsframe import FPS, FpsError, Stream
 
 from .patterns import speckle
-from .stage import Scene, Stage, latency
+from .stage import Scene, Stage, latency, rate_meter
 
 _FRAMES_CHECKED = 20
 
@@ -51,9 +51,9 @@ def _judge(
 ) -> Iterator[str]:
     """`truth` has the shifts for each frame of the film; `columns` are where they are published."""
     player, correlator = loops
-    missed = correlator.processinfo.missed
+    rate = rate_meter(correlator)
     time.sleep(seconds)
-    yield stage.timing(correlator, missed)
+    yield rate()
     samples = np.array(correlator.processinfo.samples().latencies)
     yield latency("from a frame to its shifts", samples / 1000)
     # Frame by frame, so that it is certain which result belongs to which.
@@ -61,9 +61,8 @@ def _judge(
     camera, motion, errors = Stream(stage.name("camera")), Stream(stage.name("motion")), []
     for _ in range(_FRAMES_CHECKED):
         player.step()
-        camera.wait(5)
-        while motion.wait(5) is not None and motion.trace[0].trigger_cnt0 != camera.seen:
-            pass
+        while motion.trace[0].trigger_cnt0 != camera.cnt0:
+            motion.wait(5)
         errors.append(motion.read()[:, columns] - truth[player["status.index"]])
     error, moved = (float(np.sqrt(np.mean(np.square(values)))) for values in (errors, truth))
     yield f"Motion: {moved:.2f} px RMS. Residual, measured less true: {error:.4f} px RMS"

@@ -3,6 +3,7 @@
 import itertools
 import signal
 import tempfile
+import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent import futures
 from contextlib import ExitStack, suppress
@@ -86,13 +87,6 @@ class Stage(ExitStack):
         for start in self._starts:
             start.result()
 
-    def timing(self, loop: FPS, missed_before: int) -> str:
-        row = loop.processinfo.as_dict()
-        if row["state"] != "running":
-            raise FpsError(f"{loop.name} is {row['state']}", filter(None, [row["message"]]))
-        missed = row["missed"] - missed_before
-        return f"Rate: {wording.figure(row['rate_hz'])} Hz, {missed} frames missed"
-
     def _clean_up(self) -> None:
         """It is quick, and a second Ctrl-C must not leave half of it undone."""
         handlers = {number: signal.signal(number, signal.SIG_IGN) for number in STOP_SIGNALS}
@@ -114,6 +108,20 @@ class Stage(ExitStack):
 
     def _own(self, names: list[str]) -> list[str]:
         return [name for name in names if name.startswith(self._prefix)]
+
+
+def rate_meter(loop: FPS) -> Callable[[], str]:
+    """Gives what tells the loop's rate from now until it is called."""
+    info = loop.processinfo
+    began, steps, missed = time.monotonic(), info.loopcnt, info.missed
+
+    def tell() -> str:
+        if info.state != "running":
+            raise FpsError(f"{loop.name} is {info.state}", filter(None, [info.message]))
+        rate = wording.figure((info.loopcnt - steps) / (time.monotonic() - began))
+        return f"Rate: {rate} Hz, {info.missed - missed} frames missed"
+
+    return tell
 
 
 def latency(what: str, microseconds: Any) -> str:

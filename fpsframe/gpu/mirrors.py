@@ -10,30 +10,24 @@ from ..native.compiler import compiled
 from .queues import Queue, check, copy, drain, enter, new_queue
 from .uploads import page_lock
 
-_SENT = 0x7FA5E117  # a signalling NaN, which no arithmetic gives
-
 
 @compiled
-def _send_if_new(queue: Queue, target: int, bits: NDArray[np.uint32]) -> None:
-    if bits[0] != _SENT:
-        check(enter(queue) or copy(queue, target, bits.ctypes.data, bits.nbytes) or drain(queue))
-        bits[0] = _SENT
+def _send_if_new(queue: Queue, target: int, array: NDArray[Any], stamp: Any, sent: Any) -> None:
+    if sent[0] != stamp.refills:
+        check(enter(queue) or copy(queue, target, array.ctypes.data, array.nbytes) or drain(queue))
+        sent[0] = stamp.refills
 
 
 class Mirror(Bound):
-    """Invoking it brings `on_card` up to date with a float32 array from `Run.input`.
+    """Invoking it brings `on_card` up to date with an array from `Run.input`, given its stamp."""
 
-    The array is then of no other use: once sent, its first value is replaced by a mark. The loop
-    only ever rewrites it whole, so it is new exactly when the mark is gone.
-    """
-
-    def __init__(self, array: NDArray[np.float32], device: Any) -> None:
+    def __init__(self, array: NDArray[Any], stamp: object, device: Any) -> None:
         import cupy
 
         with device:
             page_lock(array)
-            self.on_card = cupy.empty(array.shape, np.float32)
+            self.on_card = cupy.empty(array.shape, array.dtype)
             cupy.cuda.get_current_stream().synchronize()  # that memory may have been in use
-            bits = array.ravel().view(np.uint32)
-            super().__init__(_send_if_new, new_queue(), self.on_card.data.ptr, bits)
+            target, sent = self.on_card.data.ptr, np.full(1, -1)
+            super().__init__(_send_if_new, new_queue(), target, array.ravel(), stamp, sent)
             self()

@@ -7,8 +7,8 @@ from ..native.libc import MICROSECOND, MILLISECOND, SECOND, monotonic, tai
 from ..native.memory import copy_bytes, fence, load, store, swap_if
 from ..processinfo.record import ORDER_PAUSE, ORDER_RUN, RING_LENGTH, UNKNOWN
 from ..processinfo.settings import DELAY, IMMEDIATE, LIMIT_PAUSES
-from ..streams.backlog import stamp_at, take_next
-from ..streams.port import header_at, port_at
+from ..streams.backlog import take_next
+from ..streams.port import header_at, port_at, stamp_at
 from ..streams.reading import TORN, take
 from ..streams.waiting import note_arrival
 from ..streams.writing import announce, raise_flag
@@ -52,7 +52,7 @@ def _fetch(feed: Feed, patience: int) -> int:
     if advance != TORN:
         port, stamp = port_at(feed.port), stamp_at(feed.stamp)
         stamp.cnt0, stamp.atime, stamp.writetime = port.seen, port.atime, port.writetime
-        stamp.advance = advance
+        stamp.advance, stamp.refills = advance, stamp.refills + 1
         if feed.convert:
             invoke(feed.convert)
     return advance

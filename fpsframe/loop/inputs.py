@@ -12,10 +12,10 @@ from ..folder import is_file_at
 from ..native.bound import Bound
 from ..native.compiler import compiled
 from ..native.memory import CACHE_LINE, aligned_zeros
-from ..streams.backlog import Stamp
 from ..streams.catalog import StreamInfo, stream_path
 from ..streams.mapping import Mapping, open_mapping
 from ..streams.ownership import run_writer
+from ..streams.port import Stamp
 from ..waits import wait_until
 from .stage import Feed
 

@@ -9,8 +9,8 @@ from ..errors import FpsError, explain
 from ..parameters.schema import attribute, slot_code
 from ..plugins.module import Module
 from ..plugins.run import Host, Run, Step
-from ..streams.backlog import Stamp
 from ..streams.catalog import StreamInfo, stream_info
+from ..streams.port import Stamp
 from ..waits import wait_until
 from .frame import publish_outputs
 from .inputs import Tap

@@ -50,10 +50,6 @@ class Runner:
         with Stream(name) as stream:
             return stream.read(), stream.seen
 
-    def taken(self, key: str) -> object:
-        taps = self.program.taps if self.program else []
-        return [(tap.mapping.inode, tap.mapping.port.seen) for tap in taps if tap.key == key]
-
     def say(self, text: str) -> None:
         self._say(text)
 

@@ -21,11 +21,10 @@ from ..parameters.schema import attribute, from_slot, to_slot
 from ..parameters.values import coerce, unknown_key
 from ..processinfo.record import Progress, Status
 from ..processinfo.settings import thread_count
-from ..streams.backlog import Stamp
 from ..streams.catalog import StreamInfo
 from ..streams.mapping import Mapping as StreamMapping
 from ..streams.mapping import new_header, scratch_mapping
-from ..streams.port import Port
+from ..streams.port import Port, Stamp
 from ..streams.stacks import Table
 from ..streams.transfer import put
 from .module import Module
@@ -68,7 +67,6 @@ class Host(Protocol):
 
     def info(self, name: str) -> StreamInfo: ...
     def read(self, name: str) -> tuple[NDArray[Any], int]: ...
-    def taken(self, key: str) -> object: ...
     def say(self, text: str) -> None: ...
     def progress(self, done: int, total: int) -> None: ...
 
@@ -179,10 +177,6 @@ class Run:
         if is_input_stream(self._params[key]):
             self.built_from[key] = source._replace(cnt0=cnt0)
         return array
-
-    def taken(self, key: str) -> object:
-        """Something that changes whenever a new frame is copied into that input's array."""
-        return self._host.taken(key)
 
     def stamp(self, key: str) -> Stamp:
         """For the step: the `cnt0`, `atime` and `writetime` of the frame in that input's array."""

@@ -70,9 +70,6 @@ class Sources(ExitStack):
             self._images[name] = image
         return self._images[name], 1
 
-    def taken(self, key: str) -> object:
-        return None  # only the first input changes
-
     def say(self, text: str) -> None:
         self._say(text)
 

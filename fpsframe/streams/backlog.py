@@ -14,18 +14,13 @@ from .port import Port, header_at, port_at, spool_at
 from .reading import note_taken, take
 
 
-class Stamp(ctypes.Structure):
-    """Which frame it is. Times are nanoseconds on CLOCK_TAI, or 0 if they are not known."""
+class SlotStamp(ctypes.Structure):
+    """The frame in one slot of a spool. Its count is 0 while it is being replaced."""
 
-    _fields_ = (
-        ("cnt0", c_int64),
-        ("atime", c_int64),
-        ("writetime", c_int64),
-        ("advance", c_int64),  # for a step: how far cnt0 is past that of the frame taken before
-    )
+    _fields_ = (("cnt0", c_int64), ("atime", c_int64), ("writetime", c_int64))
 
 
-stamp_at = viewer(Stamp)
+_stamp_at = viewer(SlotStamp)
 
 
 @compiled
@@ -37,7 +32,7 @@ def add_to_spool(port: Port, count: int, atime: int) -> None:
     swap_if(spool, "busy", 0, 1)
     length = load(spool, "length")
     if length:
-        stamp = stamp_at(spool.stamps, count % length)
+        stamp = _stamp_at(spool.stamps, count % length)
         store(stamp, "cnt0", 0)
         fence()
         copy_bytes(spool.pixels + count % length * port.frame_bytes, port.pixels, port.frame_bytes)
@@ -51,7 +46,7 @@ def _from_spool(port: Port, count: int, target: int) -> bool:
     spool = spool_at(port.spool)
     if not spool.length:
         return False
-    stamp = stamp_at(spool.stamps, count % spool.length)
+    stamp = _stamp_at(spool.stamps, count % spool.length)
     if load(stamp, "cnt0") != count:
         return False
     copy_bytes(target, spool.pixels + count % spool.length * port.frame_bytes, port.frame_bytes)

@@ -58,12 +58,25 @@ class Spool(ctypes.Structure):
     )
 
 
+class Stamp(ctypes.Structure):
+    """Which frame an input's array holds. Times are ns on CLOCK_TAI, or 0 if they are not known."""
+
+    _fields_ = (
+        ("cnt0", c_int64),
+        ("atime", c_int64),
+        ("writetime", c_int64),
+        ("advance", c_int64),  # how far cnt0 is past that of the frame that it held before
+        ("refills", c_int64),  # how often the array has been filled anew
+    )
+
+
 class _PidSlot(ctypes.Structure):
     _fields_ = (("pid", c_int32),)
 
 
 port_at = viewer(Port)
 spool_at = viewer(Spool)
+stamp_at = viewer(Stamp)
 header_at = viewer(Header)
 trace_at = viewer(TraceRecord)
 pid_slot_at = viewer(_PidSlot)

@@ -16,7 +16,7 @@ from .. import folder
 from ..errors import FpsError
 from ..formats import WORD, Format
 from ..waits import wait_until
-from .backlog import Stamp
+from .backlog import SlotStamp
 from .layout import Header
 from .port import Spool
 
@@ -33,7 +33,7 @@ class SpoolHandle:
         self._header, self._rung_at, self._look_again_at = header, -1, 0.0
         self._path = home / f"{folder.SPOOL_PREFIX}{inode}-{header.creationtime_ns}"
         self._length = min(max(_BYTES // frame_bytes, _FEWEST_FRAMES), _MOST_FRAMES)
-        self._pixels_at = _STAMPS_AT + self._length * ctypes.sizeof(Stamp)
+        self._pixels_at = _STAMPS_AT + self._length * ctypes.sizeof(SlotStamp)
         self._bytes = self._pixels_at + self._length * frame_bytes
         self._memory: mmap.mmap | None = None
         self._inode = 0

@@ -45,7 +45,10 @@ def set_up(run: Run) -> Step:
     calibrations: dict[str, Any] = {name: run.input(key, np.float32) for name, key in keys.items()}
     mirrors = []
     if run.gpu is not None:
-        mirrors = [Mirror(array, open_gpu(run.gpu)) for array in calibrations.values()]
+        mirrors = [
+            Mirror(calibrations[name], run.stamp(key), open_gpu(run.gpu))
+            for name, key in keys.items()
+        ]
         calibrations = {name: mirror.on_card for name, mirror in zip(keys, mirrors, strict=True)}
     cx0, cy0 = (None if run[key] == CELL_CENTRE else run[key] for key in ("cx0", "cy0"))
     random = generator_state(None if run["seed"] < 0 else run["seed"])

@@ -3,19 +3,27 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from fpsframe import FpsError
-
 _SIGNIFICANT = 4.5  # standard errors
 _CLEAR = 8.0
 _NEGLIGIBLE = 0.01  # of the whole answer
 
 
-def probe_signs(longest: int) -> NDArray[np.float32]:
-    return np.random.default_rng(0).choice([-1, 1], 8 * longest + 64).astype(np.float32)
+def probe_lengths(longest: int) -> list[int]:
+    """Frames after which to look. Noise, or a delay that varies, calls for the later ones."""
+    return [(8 * longest + 64) * factor for factor in (1, 3, 8)]
 
 
-def longest_lag(signs: NDArray[np.float32], frames: NDArray[np.float32], longest: int) -> int:
-    """How many frames a poke takes to show in full. `signs[t]` was sent just after `frames[t]`."""
+def probe_signs(length: int) -> NDArray[np.float32]:
+    return np.random.default_rng(0).choice([-1, 1], length).astype(np.float32)
+
+
+def longest_lag(
+    signs: NDArray[np.float32], frames: NDArray[np.float32], longest: int
+) -> int | None:
+    """How many frames a poke takes to show in full; None if there is no clear answer.
+
+    `signs[t]` was sent just after `frames[t]`.
+    """
     # Differences leave out the static signal, and most of any turbulence.
     changes, flips = np.diff(frames, axis=0)[longest:], np.diff(signs)
     causes = np.stack([flips[longest - lag : -lag] for lag in range(1, longest + 1)], axis=1)
@@ -31,10 +39,6 @@ def longest_lag(signs: NDArray[np.float32], frames: NDArray[np.float32], longest
     noise = np.std(seen - causes @ answer) / np.sqrt(2)
     errors = noise * np.linalg.norm(np.diff(solver, axis=1, prepend=0, append=0), axis=1)
     if not answer[strongest] > _CLEAR * errors[strongest]:
-        raise FpsError(
-            f"the sensor shows no clear answer to the mirror within {longest} frames: check that "
-            "sname_dm reaches the mirror and that there is light, raise ampl or maxdelay, "
-            "or set delay"
-        )
+        return None
     floor = np.maximum(_SIGNIFICANT * errors, _NEGLIGIBLE * answer[strongest])
     return int(np.flatnonzero(np.abs(answer) > floor)[-1]) + 1

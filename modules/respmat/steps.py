@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from fpsframe import BadInput, Run, Step, compiled
 
 from ..finite import all_finite
-from .delay import longest_lag, probe_signs
+from .delay import longest_lag, probe_lengths, probe_signs
 from .module import MEASURE
 from .pokes import Floats, Pokes
 
@@ -19,6 +19,7 @@ class _Probe(NamedTuple):
     signs: Floats
     frames: Floats
     taken: NDArray[np.int64]
+    wanted: NDArray[np.int64]
 
 
 class _Holds(NamedTuple):
@@ -39,8 +40,8 @@ def _send(pattern: Floats, sign: float, rest: NDArray[Any], mirror: NDArray[Any]
 @compiled
 def _next_probe_sign(probe: _Probe, frame: Floats) -> float:
     taken = probe.taken[0]
-    if taken == len(probe.frames):
-        return 0.0
+    if taken == probe.wanted[0]:
+        return float(probe.signs[taken - 1])
     for k in range(frame.size):
         probe.frames[taken, k] = frame[k]
     probe.taken[0] += 1
@@ -94,8 +95,26 @@ def _probe(run: Run, patterns: Floats, pixels: int) -> _Probe:
     """All the patterns in one, since any one of them may be invisible, as piston is."""
     mixture = np.random.default_rng(0).standard_normal(len(patterns), np.float32) @ patterns
     mixture *= run["ampl"] / np.abs(mixture).max()
-    signs = probe_signs(run["maxdelay"])[: None if run["delay"] == MEASURE else 0]
-    return _Probe(mixture, signs, np.zeros((len(signs), pixels), np.float32), np.zeros(1, np.int64))
+    lengths = probe_lengths(run["maxdelay"]) if run["delay"] == MEASURE else [0]
+    frames, signs = np.zeros((lengths[-1], pixels), np.float32), probe_signs(lengths[-1])
+    return _Probe(mixture, signs, frames, np.zeros(1, np.int64), np.array(lengths[:1]))
+
+
+def _settle_delay(run: Run, probe: _Probe) -> None:
+    taken, longest = probe.taken[0], run["maxdelay"]
+    if run.current("status.delay") != MEASURE or taken < probe.wanted[0]:
+        return
+    if lag := longest_lag(probe.signs[:taken], probe.frames[:taken], longest):
+        run.say(f"a poke shows in full after {lag} frames")
+        run.report("status.delay", lag)  # one more than is needed, for a stage that is late
+    elif longer := [length for length in probe_lengths(longest) if length > taken]:
+        probe.wanted[0] = longer[0]
+    else:
+        raise BadInput(
+            f"the sensor shows no clear answer to the mirror within {longest} frames: check that "
+            "sname_dm reaches the mirror and that there is light, raise ampl or maxdelay, "
+            "or set delay"
+        )
 
 
 def set_up(run: Run) -> Step:
@@ -112,13 +131,6 @@ def set_up(run: Run) -> Step:
     answers = np.zeros((len(pokes.patterns), signal.size), np.float32)
     holds = _Holds(pokes.patterns, answers, np.zeros(signal.size), np.full(1, -1))
 
-    def settle_delay() -> None:
-        if run.current("status.delay") == MEASURE and probe.taken[0] == len(probe.frames):
-            # That is one more than is needed, for a stage that is late now and then.
-            delay = longest_lag(probe.signs, probe.frames, run["maxdelay"])
-            run.say(f"a poke shows in full after {delay} frames")
-            run.report("status.delay", delay)
-
     def put_back() -> bool:
         mirror[...] = rest
         return True
@@ -133,7 +145,7 @@ def set_up(run: Run) -> Step:
     run.report("status.delay", run["delay"])
     if run["delay"] == MEASURE:
         run.say("measuring the delay")
-    run.watch(settle_delay)
+    run.watch(lambda: _settle_delay(run, probe))
     run.at_end(put_back)
     progress = run.job(2 * len(answers) * run["cycles"], finish)
     return Step(_poke, probe, holds, progress, signal.ravel(), rest.ravel(), mirror.ravel())
