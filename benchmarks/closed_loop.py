@@ -107,7 +107,7 @@ def main() -> None:
     )
     report(
         f"The recorder, uint16 frames from Python for {RECORDING_SECONDS} s; a write's µs.",
-        ("shape", "Hz", "sent", "recorded", "lost", "alone", "recorded", "of a core", "RSS MiB"),
+        ("shape", "Hz", "sent", "recorded", "lost", "alone", "beside it", "of a core", "RSS MiB"),
         [_recorder_row(*case) for case in RECORDINGS],
     )
     rows = [_demo_row(which) for which in ("ao", "dic", "xcorr")]

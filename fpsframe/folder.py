@@ -107,11 +107,6 @@ def replaceable(file: str | os.PathLike[str]) -> Path:
     return path
 
 
-def sync(path: Path) -> None:
-    with opened(path, os.O_RDONLY) as (descriptor, _):
-        os.fsync(descriptor)
-
-
 @contextmanager
 def replacing(file: str | os.PathLike[str]) -> Iterator[Path]:
     """A path to write a user's file at; it takes the place of `file` only once it is complete."""
@@ -120,7 +115,8 @@ def replacing(file: str | os.PathLike[str]) -> Iterator[Path]:
         yield draft
         with suppress(FileNotFoundError):
             draft.chmod(stat.S_IMODE(path.stat().st_mode))
-        sync(draft)
+        with opened(draft, os.O_RDONLY) as (descriptor, _):
+            os.fsync(descriptor)
         draft.replace(path)
 
 

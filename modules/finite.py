@@ -1,23 +1,24 @@
 """Keeping NaN and infinity out of whatever lasts longer than a frame."""
 
-import math
-from typing import Any
-
+import numpy as np
 from numpy.typing import NDArray
 
 from fpsframe import compiled
 
-
-@compiled
-def all_finite(values: NDArray[Any]) -> bool:
-    spoilt = 0
-    for k in range(values.size):  # with no early exit, this is vector code
-        spoilt += not math.isfinite(values[k])
-    return spoilt == 0
+Floats = NDArray[np.float32]
+_EXPONENT_BITS = 0x7F800000  # all are set in NaN and infinity
 
 
 @compiled
-def keep_if_finite(values: NDArray[Any], kept: NDArray[Any]) -> bool:
+def all_finite(values: Floats) -> bool:
+    largest, bits = np.uint32(0), values.view(np.uint32)
+    for k in range(bits.size):  # with no early exit, this is vector code
+        largest = max(largest, np.uint32(bits[k] & _EXPONENT_BITS))
+    return bool(largest != _EXPONENT_BITS)
+
+
+@compiled
+def keep_if_finite(values: Floats, kept: Floats) -> bool:
     if not all_finite(values):
         return False
     for k in range(values.size):

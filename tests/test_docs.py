@@ -40,6 +40,11 @@ def test_a_pages_examples_run(page, tmp_path, rng):
         command = [sys.executable, "-c", python] if language == "python" else ["bash", "-ec", shell]
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
         assert done.returncode == 0, code + done.stderr
+    if page.name == "closing-a-loop.md":
+        uncorrected, residual = map(float, done.stdout.split()[-2:])
+        assert residual < uncorrected / 2
+    if page.name == "recording.md":
+        assert done.stdout.split()[-1] == "5"
     if page.name == "README.md":
         assert read_image(tmp_path / "out.fits").data.all()
         assert FPS("m").processinfo.loopcnt == 1

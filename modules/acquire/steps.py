@@ -71,7 +71,7 @@ def _acquire(
         out[k] = weighted if mask[k] != 0 else zero  # a masked pixel may be NaN
     total = _total(out)
     # A bad dark must not stop a new one from being taken.
-    if average.subject[0] == _DARK and (math.isfinite(total) or all_finite(frame)):
+    if average.subject[0] == _DARK and (math.isfinite(total) or np.isfinite(frame).all()):
         _add_to(p, average, frame, 1.0, dark)
     if not math.isfinite(total):
         p.status_nonfinite += 1

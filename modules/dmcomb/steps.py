@@ -8,30 +8,41 @@ from numpy.typing import NDArray
 from fpsframe import Run, Step, compiled
 
 from ..counting import tell_when_it_grows
-from ..finite import keep_if_finite
+from ..finite import all_finite, keep_if_finite
 from .module import CHANNELS
 
 Floats = NDArray[np.float32]
 
 
 @compiled
-def _combine(
-    p: Any, channels: tuple[Floats, ...], usable: Floats, total: NDArray[Any], out: Floats
-) -> None:
-    """A channel that is not finite counts as it last was, so that the others still work."""
-    total[:] = 0
-    spoilt = False
+def _add(channel: Floats, total: Floats) -> None:
+    for k in range(channel.size):
+        total[k] += channel[k]
+
+
+@compiled
+def _remember(p: Any, channels: tuple[Floats, ...], last_finite: Floats) -> None:
     for index in range(len(channels)):
-        if channels[index].size:
-            spoilt |= not keep_if_finite(channels[index], usable[index])
-            for k in range(out.size):
-                total[k] += usable[index, k]
-    clipped = 0
+        keep_if_finite(channels[index], last_finite[index])
+
+
+@compiled
+def _combine(p: Any, channels: tuple[Floats, ...], last_finite: Floats, out: Floats) -> None:
+    """A channel that is not finite counts as it last was, so that the others still work."""
+    out.fill(0)
+    for channel in channels:
+        _add(channel, out)
+    if not all_finite(out):
+        p.status_nonfinite += 1
+        _remember(p, channels, last_finite)
+        out.fill(0)
+        for channel in last_finite:
+            _add(channel, out)
+    stroke, offset, clipped = np.float32(p.stroke), np.float32(p.offset), np.int32(0)
     for k in range(out.size):
-        out[k] = min(max(total[k], -p.stroke), p.stroke) + p.offset
-        clipped += abs(total[k]) > p.stroke
+        clipped = np.int32(clipped + (abs(out[k]) > stroke))
+        out[k] = min(max(out[k], -stroke), stroke) + offset
     p.status_clipped = clipped
-    p.status_nonfinite += spoilt
 
 
 def set_up(run: Run) -> Step:
@@ -44,5 +55,5 @@ def set_up(run: Run) -> Step:
     out = run.output("sname_out", shape).ravel()
     run.wake_on_any_change()
     tell_when_it_grows(run, "status.nonfinite", "sums used a channel's last finite frame")
-    usable = np.zeros((len(channels), out.size), np.float32)
-    return Step(_combine, channels, usable, np.zeros(out.size), out)
+    last_finite = np.zeros((len(channels), out.size), np.float32)
+    return Step(_combine, channels, last_finite, out).then(_remember, channels, last_finite)

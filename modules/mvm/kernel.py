@@ -15,6 +15,7 @@ from fpsframe.native.bound import invoke
 from fpsframe.native.compiler import compiled, specialised
 from fpsframe.native.memory import copy_bytes, pointer, viewer
 
+from ..finite import all_finite
 from .cpu import CpuProduct
 from .geometry import EXPAND, EXTRACT, GPU_PATHS, PRECISIONS, Geometry
 from .matrix import reduce_modes
@@ -37,7 +38,6 @@ class _Plan(ctypes.Structure):
 
 _plan_at = viewer(_Plan)
 _FLOAT32 = np.dtype(np.float32)
-_EXPONENT_BITS = 0x7F800000  # all are set in NaN and infinity
 
 
 def working_dtype(dtype: Any) -> type[np.floating[Any]]:
@@ -234,10 +234,7 @@ def _scatter(plan: _Plan, out: Any) -> bool:
             out[k] = refout[k] * inverse_norms[k] if plan.refout else 0
         for row, k in enumerate(rows):
             out[k] = (y[row] * scales[row] + (refout[k] if plan.refout else 0)) * inverse_norms[k]
-    largest, bits = np.uint32(0), _indices(out.ctypes.data, out.size)
-    for k in range(out.size):
-        largest = max(largest, np.uint32(bits[k] & _EXPONENT_BITS))
-    return bool(largest != _EXPONENT_BITS)
+    return all_finite(out)
 
 
 @compiled

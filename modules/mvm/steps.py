@@ -1,6 +1,5 @@
 """The `mvm` module's RUN, and the binding of the kernel to streams that `coeff2map` shares."""
 
-import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 from fpsframe import BadInput, Run, Step, compiled
 
 from ..counting import tell_when_it_grows
+from ..finite import all_finite
 from .geometry import Geometry
 from .kernel import MVM, apply, working_dtype
 from .module import INTOT, MASK, MODES, OUTPUT, REFIN, REFOUT
@@ -37,11 +37,9 @@ def _multiply(
 
 @compiled
 def _pass_through(p: Any, out: NDArray[Any]) -> bool:
-    for value in out:
-        if not math.isfinite(value):
-            p.status_rejected += 1
-            return False
-    return True
+    usable = all_finite(out)
+    p.status_rejected += not usable
+    return usable
 
 
 def set_up(run: Run) -> Step:

@@ -13,7 +13,6 @@ import numpy as np
 from astropy.io import fits
 from numpy.typing import NDArray
 
-from fpsframe.folder import sync
 from fpsframe.streams.files import fits_image
 from fpsframe.streams.keywords import Commented
 
@@ -33,7 +32,10 @@ def _new_file(folder: Path, stem: str) -> Iterator[Any]:
     try:
         with open(draft, "wb") as file:
             yield file
-        sync(draft)
+            file.flush()
+            os.fsync(file.fileno())
+            # A night's cubes would otherwise push all else out of the page cache.
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         path.touch(exist_ok=False)  # not every file system has a rename that refuses to replace
         draft.replace(path)
     finally:
