@@ -44,7 +44,7 @@ def image_batch(shape: tuple[int, int, int]) -> tuple[Any, Any]:
     return reference, reference + rng.integers(0, 56, shape, np.uint8)
 
 
-def _pyrtc(frame: Any, dark: Any, n: int, p: int) -> Callable[[], Any]:
+def by_pyrtc(frame: Any, dark: Any, n: int, p: int) -> Callable[[], Any]:
     from pyrtc.slopes_process import compute_slopes_shwfs_optim_numba as slopes_of
 
     corrected, slopes, zeros = np.empty_like(dark), *np.zeros((2, 2 * n, n), np.float32)
@@ -59,7 +59,7 @@ def centroiders() -> None:
         frame, dark = sensor_frame(n, p)
         ours, peer = (
             partial(Centroider(n, p, THRESHOLD, dark=dark), frame),
-            _pyrtc(frame, dark, n, p),
+            by_pyrtc(frame, dark, n, p),
         )
         # pyRTC zeroes what is under the threshold, where we subtract it: alike to about 2%.
         check(ours().slopes, peer(), 0.05)
@@ -68,7 +68,7 @@ def centroiders() -> None:
     report("Centroider, uint16 with dark and threshold, µs.", ("", "ours", "pyRTC", "gain"), rows)
 
 
-def _opencv(base: Any, image: Any, points: Any, c: int) -> Any:
+def by_opencv(base: Any, image: Any, points: Any, c: int) -> Any:
     import cv2
 
     cv2.setNumThreads(1)
@@ -86,7 +86,7 @@ def trackers() -> None:
         points = scattered_points(c)
         jobs = {
             "quadratic": partial(NormXCorr(base, points, c, "quadratic", track=False), image),
-            "OpenCV": partial(_opencv, base, image, points, c),
+            "OpenCV": partial(by_opencv, base, image, points, c),
             "gradient": partial(NormXCorr(base, points, c, track=False), image),
             "set-up": partial(NormXCorr, base, points, c),
         }
@@ -100,7 +100,7 @@ def trackers() -> None:
     )
 
 
-def _pyfftw(reference: Any, images: Any) -> Callable[[], Any]:
+def by_pyfftw(reference: Any, images: Any) -> Callable[[], Any]:
     """Image by image, which keeps its arrays in the cache and is its quickest."""
     import pyfftw
 
@@ -138,7 +138,7 @@ def matchers() -> None:
         reference, images = image_batch(shape)
         jobs = {
             "score": partial(XCorr(reference, shift=False), images),
-            "pyFFTW": _pyfftw(reference, images),
+            "pyFFTW": by_pyfftw(reference, images),
             "shift": partial(XCorr(reference), images),
         }
         check(jobs["score"]().score, jobs["pyFFTW"](), 1e-4)

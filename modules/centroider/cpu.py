@@ -16,6 +16,7 @@ from fpsframe.native.memory import aligned_zeros
 
 FLUX, MOMENT_X, MOMENT_Y, SQUARES = range(4)
 OUTSIDE = -1
+_AHEAD = 3 * LANES
 
 Floats = NDArray[np.float32]
 
@@ -58,26 +59,28 @@ def _read(array: NDArray[Any], at: int, near_end: bool) -> Any:
 
 @inlined
 def _sum_columns(
-    cells: Cells, frame: Any, at: int, to: int, bias: Any, threshold: Any, near_end: bool
+    cells: Cells, frame: Any, at: int, to: int, levels: Any, wants_squares: bool, near_end: bool
 ) -> None:
-    sums = moments = squares = row = lanes.full(0)
-    ahead = 8 * LANES
+    """From the bottom row up, so that adding the running sum to itself gives the moment."""
+    sums = moments = squares = lanes.full(0)
+    at += (cells.side - 1) * frame.shape[1]
     for _ in range(cells.side):
-        lanes.prefetch(frame, at + ahead)
-        value = _read(frame, at, near_end) - bias
+        lanes.prefetch(frame, at + _AHEAD)
+        value = _read(frame, at, near_end) - levels[0]
         if cells.dark.size:
-            lanes.prefetch(cells.dark, at + ahead)
+            lanes.prefetch(cells.dark, at + _AHEAD)
             value -= _read(cells.dark, at, near_end)
         if cells.flat.size:
-            lanes.prefetch(cells.flat, at + ahead)
-            value *= _read(cells.flat, at, near_end)
-        weight = lanes.at_least(value - threshold, 0)
-        sums, moments, squares = sums + weight, moments + weight * row, squares + weight * weight
-        at, row = at + frame.shape[1], row + 1
+            lanes.prefetch(cells.flat, at + _AHEAD)
+            value = value * _read(cells.flat, at, near_end) - levels[1]
+        weight = lanes.at_least(value, 0)
+        sums, moments, squares = sums + weight, moments + sums, squares + weight * weight
+        at -= frame.shape[1]
     stride = cells.columns.shape[1]
     lanes.store(cells.columns, to, sums)
     lanes.store(cells.columns, stride + to, moments)
-    lanes.store(cells.columns, 2 * stride + to, squares)
+    if wants_squares:
+        lanes.store(cells.columns, 2 * stride + to, squares)
 
 
 @inlined
@@ -98,7 +101,9 @@ def measure(
     cells: Cells, frame: NDArray[Any], bias: float, threshold: float, squares: bool
 ) -> None:
     """Fill `cells.moments`; its squares only if they are wanted."""
-    width, bias, threshold = cells.per_band * cells.side, lanes.full(bias), lanes.full(threshold)
+    width = cells.per_band * cells.side
+    # What is subtracted before the flat and after it. With no flat, one subtraction does.
+    levels = lanes.full(bias if cells.flat.size else bias + threshold), lanes.full(threshold)
     last_whole_start = frame.size - (cells.side - 1) * frame.shape[1] - LANES
     for band, corner in enumerate(cells.corners):
         # A band's last vector spills into the next band's place, which is filled after it.
@@ -106,10 +111,12 @@ def measure(
             at, to = corner + column, band * width + column
             if corner == OUTSIDE:
                 lanes.store(cells.columns, to, lanes.full(0))
-            elif at <= last_whole_start:
-                _sum_columns(cells, frame, at, to, bias, threshold, False)
+            elif at > last_whole_start:
+                _sum_columns(cells, frame, at, to, levels, True, True)
+            elif squares:
+                _sum_columns(cells, frame, at, to, levels, True, False)
             else:
-                _sum_columns(cells, frame, at, to, bias, threshold, True)
+                _sum_columns(cells, frame, at, to, levels, False, False)
     count = cells.moments.shape[1]
     for first in range(0, count, LANES):
         flux, moment_x = _sum_cells(cells, 0, first)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fpsframe.errors import BadInput, Refused
-from fpsframe.gpu.arrays import to_host
+from fpsframe.gpu.arrays import on_host, to_host
 from fpsframe.native.bound import invoke
 from fpsframe.native.compiler import compiled, specialised
 from fpsframe.native.memory import copy_bytes, pointer, viewer
@@ -134,9 +134,11 @@ class MVM:
             raise Refused("this MVM is closed")
         if reason := _not_real(x) or self._geometry.input_misfit(x.shape):
             raise BadInput(f"the input's {reason}")
-        x = x.astype(working_dtype(x.dtype), copy=False)
+        x = on_host(x, "the input")
+        if x.dtype is not self._accepted_dtype or x.shape != self._accepted_shape:
+            out = np.empty(self.output_shape, _FLOAT32)
+            self._apply = specialised(apply, self.plan, x, 1.0, out)
         self._accepted_dtype, self._accepted_shape = x.dtype, x.shape
-        self._apply = specialised(apply, self.plan, x, 1.0, np.empty(self.output_shape, _FLOAT32))
         return x
 
     def close(self) -> None:
@@ -194,8 +196,11 @@ def _gather(plan: _Plan, frame: Any, intot: float) -> None:
     """The reference is subtracted before the product and in float64, where it cancels cleanly."""
     x, columns = _floats(plan.x, plan.column_count), _indices(plan.columns, plan.column_count)
     refin, gain = _doubles(plan.refin, frame.size), 1 / intot
-    # Four loops, so that each is compiled to plain vector code.
-    if plan.refin and x.size == frame.size:
+    # Five loops, so that each is compiled to plain vector code.
+    if x.size == frame.size and intot == 1 and not plan.refin:
+        for i in range(x.size):
+            x[i] = frame[i]
+    elif plan.refin and x.size == frame.size:
         for i in range(x.size):
             x[i] = frame[i] * gain - refin[i]
     elif plan.refin:
