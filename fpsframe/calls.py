@@ -50,21 +50,24 @@ def _stand_ins(
     prefix: str, module: str | os.PathLike[str], values: Mapping[str, object], cleanup: ExitStack
 ) -> tuple[dict[str, str], dict[str, str]]:
     """A stream for each key that names a file; and the files to save, by stream."""
-    streams: dict[str, str] = {}
+    found, streams = registry.find_module(module), dict[str, str]()
+    inputs = [key for key, param in found.params.items() if is_input_stream(param)]
     saved, loaded = {}, set()
-    for key, param in registry.find_module(module).params.items():
-        file = values.get(key)
-        is_text = isinstance(file, str | os.PathLike)
-        if param.type == "STREAMNAME" and is_text and files.is_image_file(str(file)):
-            stream, path = f"{prefix}-{len(streams)}", os.path.expanduser(str(file))
-            streams[key] = stream
-            cleanup.callback(stream_path(stream).unlink, missing_ok=True)
-            if is_input_stream(param):
-                load_stream(path, stream).close()
-                loaded.add(os.path.realpath(path))
-            else:
-                files.writer_for(path)  # refused now rather than after the work
-                saved[stream] = str(folder.replaceable(path))
+    for key, file in values.items():
+        is_stream = key in found.params and found.params[key].type == "STREAMNAME"
+        if not (is_stream and isinstance(file, str | os.PathLike) and files.is_image_file(file)):
+            continue
+        stream, path = f"{prefix}-{len(streams)}", os.path.expanduser(file)
+        streams[key] = stream
+        cleanup.callback(stream_path(stream).unlink, missing_ok=True)
+        if key in inputs[1:] and not key.startswith("procinfo."):
+            load_stream(path, stream).close()
+            loaded.add(os.path.realpath(path))
+        elif key == "sname_out" and found.once:
+            files.writer_for(path)  # refused now rather than after the work
+            saved[stream] = str(folder.replaceable(path))
+        else:
+            raise BadInput(f"{key}: {module} needs a live stream there, and {file} is a file")
     if both := loaded.intersection(saved.values()):
         raise BadInput(f"writing {both.pop()} would overwrite an input")
     return streams, saved

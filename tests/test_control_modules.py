@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support import answer, fps, relative_error, until
 
-from fpsframe import FPS, Refused, Stream, call, read_image, write_image
+from fpsframe import FPS, FpsError, Refused, Stream, call, read_image, write_image
 
 
 def started(module, values):
@@ -70,6 +70,18 @@ def test_nothing_that_is_not_finite_reaches_the_integrator():
     until(lambda: "4 frames dropped" in loop.processinfo.message)
 
 
+def test_a_restart_goes_on_from_the_last_commands_and_a_lower_limit_needs_no_frame():
+    errors = Stream.create("errors", 2)
+    values = {"sname_in": "errors", "loopgain": 0.5, "loopmult": 1, "loopON": True}
+    loop, out = started("modalfilter", values)
+    answer(errors, out, [1, 0.125])
+    loop.run_stop()
+    loop.run_start()
+    assert answer(errors, out, [1, 0.125]).tolist() == [-1, -0.125]
+    loop["looplimit"] = 0.25
+    assert out.wait(20).tolist() == [-0.25, -0.125]
+
+
 def test_the_integrator_keeps_the_shape_of_a_mirrors_channel():
     Stream.create("errors", (1, 12))
     Stream.create("out", (3, 4))
@@ -101,6 +113,9 @@ def test_the_mirror_follows_every_channel_and_its_stroke(channels, rng):
     loop["stroke"] = 0.125
     assert relative_error(out.wait(5), np.clip(total, -0.125, 0.125) + 2) < 1e-6
     assert out.cnt0 == 14
+    for name in channels:
+        Stream.create(name, (3, 4))
+    until(lambda: np.all(out.read() == 2))
 
 
 def test_a_channel_that_is_not_finite_counts_as_it_last_was(channels):
@@ -153,9 +168,9 @@ def test_acquire_follows_its_formula_on_a_real_pyramid(data, rng, dtype):
 
 
 def test_acquire_takes_a_dark_and_a_reference_and_drops_bad_frames(rng):
-    cam = Stream.create("cam", (5, 7))
+    cam = Stream.create("cam", (25, 27))
     loop, out = started("acquire", {"sname_in": "cam", "refframes": 2})
-    dark, star = rng.uniform(5, 9, (5, 7)), rng.uniform(50, 90, (5, 7))
+    dark, star = rng.uniform(5, 9, (25, 27)), rng.uniform(50, 90, (25, 27))
     for action, frames in (("takedark", (dark - 1, dark + 1)), ("takeref", (dark + star,) * 2)):
         loop[action] = True
         for frame in (np.nan, *frames):
@@ -167,6 +182,14 @@ def test_acquire_takes_a_dark_and_a_reference_and_drops_bad_frames(rng):
     send_and_await(loop, cam, dark - 1)
     assert (out.cnt0, loop["status.faint"], loop["status.nonfinite"]) == (out.seen, 1, 2)
     assert abs(answer(cam, out, dark + 3 * star)).max() < 1e-7
+    for _ in range(30):
+        send_and_await(loop, cam, rng.normal(dark, 2))
+    assert loop["status.faint"] == 31
+    Stream.create("cam", data=dark + 2 * star)
+    assert abs(out.wait(20)).max() < 1e-7
+    Stream.create("cam", (2, 2))
+    with pytest.raises(FpsError, match=r"was taken is \(25, 27\), not \(2, 2\)"):
+        loop.wait(20)
 
 
 def test_acquires_flux_serves_as_intot_in_a_chain(rng):
@@ -185,5 +208,6 @@ def test_acquires_flux_serves_as_intot_in_a_chain(rng):
 def test_a_series_of_errors_is_integrated_from_a_file(tmp_path):
     write_image(tmp_path / "errors.fits", np.ones((4, 1, 3), np.float32))
     files = {"sname_in": tmp_path / "errors.fits", "sname_out": tmp_path / "out.npy"}
-    call("modalfilter", files | {"loopON": True, "loopgain": 0.125, "loopmult": 1})
+    for _ in range(2):
+        call("modalfilter", files | {"loopON": True, "loopgain": 0.125, "loopmult": 1})
     assert np.load(tmp_path / "out.npy")[:, 0, 0].tolist() == [-0.125, -0.25, -0.375, -0.5]

@@ -171,6 +171,49 @@ def test_a_slow_stream_is_saved_in_time_and_a_resized_one_is_followed(cam, tmp_p
     assert (shapes, counts(recorder)) == ([(1, 4, 6), (2, 4, 6), (2, 2, 3)], (5, 4))
 
 
+@pytest.mark.parametrize("upset", ["pause", "skip", "same shape", "other shape"])
+def test_the_sum_holds_whatever_happens(cam, tmp_path, upset):
+    recorder = recording(tmp_path, maxframes=150)
+    write_counting(cam, 100)
+    recorder.wait(20, loopcnt=100)
+    if upset in ("pause", "skip"):
+        getattr(recorder, upset)()
+        write_counting(cam, 230)
+        recorder.run_stop()
+        assert counts(recorder) == (100, 230)
+        return
+    with suspended(recorder):
+        write_counting(cam, 30)
+        cam = Stream.create("cam", cam.shape if upset == "same shape" else 3)
+        write_counting(cam, 200)
+    until(lambda: sum(counts(recorder)) + recorder["status.waiting"] == 330)
+    done = recorder.processinfo.loopcnt
+    write_counting(cam, 300)
+    recorder.wait(20)
+    assert counts(recorder) == (150, 330 - done)
+
+
+@pytest.mark.parametrize("shape", [(63,), (2, 3), (2, 3, 5)])
+def test_what_was_recorded_is_played_back(tmp_path, rng, shape):
+    film, home = rng.random((6, *shape), np.float32), tmp_path / "night"
+    home.mkdir()
+    for moment, part in enumerate(np.split(film, [1])):
+        write_cube(home, "cam", part, np.full((len(part), 4), moment * 10**9), {})
+    np.testing.assert_array_equal(played(home, tmp_path, film[0])[0], film)
+
+
+def test_a_file_is_refused_where_a_live_stream_is_needed(tmp_path):
+    write_image(file := tmp_path / "film.fits", np.ones((3, 4, 5)))
+    for module, values in (
+        ("player", {"file": file, "sname_out": file}),
+        ("recorder", {"sname_in": file, "dirname": tmp_path}),
+        ("respmat", {"sname_dm": file}),
+    ):
+        with pytest.raises(FpsError, match="needs a live stream there"):
+            fpsframe.call(module, values)
+    assert fits.getdata(file).shape == (3, 4, 5)
+
+
 def test_a_call_records_until_ctrl_c(cam, tmp_path, folder):
     command = [*FPS_COMMAND, "call", "recorder", "sname_in=cam", f"dirname={tmp_path}"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from fpsframe.modules.respmat.delay import longest_lag, probe_lengths, probe_signs
-from support import FPS_COMMAND, fps, relative_error, until
+from support import FPS_COMMAND, answer, fps, relative_error, until
 from terminal import Terminal, then_report
 from tui_support import driven, panel
 
@@ -17,6 +17,8 @@ PLANT = """
         "sname_matrix": param.input_stream("Response"),
         "late": param.integer(0, "Frames"),
         "gain": param.number(1, "Of the signal", live=True),
+        "noise": param.number(0, "Of the signal"),
+        "lit": param.switch(True, "OFF gives zeros", live=True),
         "spoil": param.switch(False, "Every seventh frame is NaN"),
         "peak": param.number(0, "Largest command seen", set_by="run"),
     }, defaults={"procinfo.triggermode": "delay", "procinfo.triggerdelay": 0.0005})
@@ -32,6 +34,7 @@ PLANT = """
             count[0] += 1
             p.peak = max(p.peak, abs(dm).max())
             out[:] = 0.5 + p.gain * np.tensordot(recent.pop(0).ravel(), matrix, 1)
+            out[:] = (out + np.random.normal(0, p.noise, out.shape)) * p.lit
             out[0, 0] += np.nan if p.spoil and count[0] % 7 == 0 else 0
 
         return Step(step)
@@ -80,7 +83,7 @@ def test_modes_a_mask_and_nan_frames(plant, matrix, rng, method):
     job, response = measured(method=method, sname_modes="modes", sname_mask="mask", delay=4)
     exact = np.tensordot((modes * (1 - mask)).reshape(5, -1), matrix, 1)
     assert relative_error(response, exact) < 1e-5
-    assert (job["status.nonfinite"] > 0, plant["peak"]) == (True, pytest.approx(0.25))
+    assert (job["status.unusable"] > 0, plant["peak"]) == (True, pytest.approx(0.25))
 
 
 def test_it_pokes_around_the_mirrors_shape_and_a_stop_puts_that_back(plant, rng):
@@ -105,6 +108,7 @@ def test_it_pokes_around_the_mirrors_shape_and_a_stop_puts_that_back(plant, rng)
         ({"gain": 0}, {}, "no clear answer"),
         ({"late": 9}, {"maxdelay": 5}, "no clear answer to the mirror within 5 frames"),
         ({"gain": 0}, {"delay": 1}, "did not change"),
+        ({"gain": 0, "noise": 1}, {"delay": 1}, "signal is only [01].* times the noise"),
         ({}, {"sname_dm": "absent"}, "no stream 'absent' to poke"),
         ({}, {"sname_modes": "matrix"}, r"for each mode, shape \(5, 6\) does not fit"),
         ({}, {"sname_mask": "blank"}, "nothing to poke"),
@@ -112,11 +116,12 @@ def test_it_pokes_around_the_mirrors_shape_and_a_stop_puts_that_back(plant, rng)
 )
 def test_a_matrix_that_cannot_be_right_is_not_published(plant, of_plant, values, cause):
     Stream.create("blank", 12)
+    Stream.create("response", data=[1, 2])
     plant.update(of_plant)
     plant.run_start()
     with pytest.raises(FpsError, match=cause):
         measured(**values)
-    assert "response" not in fpsframe.stream_names() or Stream("response").cnt0 == 0
+    assert Stream("response").read().tolist() == [1, 2]
     assert not Stream("dm").read().any()
 
 
@@ -128,6 +133,43 @@ def test_the_delay_of_a_slow_mirror_is_found_in_noise_and_turbulence(seed):
     disturbed = 50 + drift + rng.normal(size=drift.shape)
     assert longest_lag(signs, disturbed + np.outer(shape, rng.normal(size=200)), 30) == 5
     assert longest_lag(signs, disturbed, 30) is None
+
+
+def test_turbulence_alone_is_never_taken_for_an_answer():
+    FPS.create("sky", "simulator", {"sname_out": "cam", "rate": 1000, "seed": 0}).run_start()
+    sensor = {"n_lenslet": 10, "n_pixel": 8, "bias": 100, "threshold": 3, "minflux": 500}
+    FPS.create("slopes", "centroider", {"sname_in": "cam", "sname_out": "s", **sensor}).run_start()
+    slopes, signs = Stream("s"), probe_signs(304)
+    frames = np.array([slopes.wait(20).ravel() for _ in range(1500)])
+    poked = 0.1 * np.outer(np.roll(signs, 2), np.random.default_rng(0).normal(size=200))
+    for start in range(0, 1200, 40):
+        assert longest_lag(signs, frames[start : start + 304], 30) is None
+        assert longest_lag(signs, frames[start : start + 304] + poked, 30) == 2
+
+
+def test_it_waits_out_lost_light_and_says_so(plant, matrix):
+    plant["noise"] = 1e-4
+    plant.run_start()
+    job = FPS.create("job", "respmat", STREAMS | {"ampl": 1, "delay": 4, "cycles": 8})
+    job.run_start()
+    until(lambda: job.processinfo.progress[0] > 10)
+    plant["lit"] = False
+    until(lambda: "with no light" in job.processinfo.message)
+    plant["lit"] = True
+    job.wait(20)
+    assert relative_error(Stream("response").read(), matrix) < 1e-4
+    assert job["status.snr"] == pytest.approx(np.sqrt(12 * 2 * 5 * 8) / 1e-4, rel=0.3)
+
+
+def test_a_signal_that_is_resized_ends_it_with_the_mirror_put_back():
+    dm, signal = Stream.create("dm", 4), Stream.create("signal", 3)
+    job = FPS.create("job", "respmat", STREAMS | {"delay": 1})
+    job.run_start()
+    assert answer(signal, dm, 1).any()
+    Stream.create("signal", 5)
+    with pytest.raises(FpsError, match="changed its shape during"):
+        job.wait(20)
+    assert not dm.read().any()
 
 
 def test_a_delay_that_varies_is_given_at_its_longest(rng):
@@ -152,14 +194,22 @@ def test_a_call_measures_into_a_file_and_leaves_nothing(plant, matrix, tmp_path,
 def test_a_pipeline_waits_for_it_and_does_not_measure_twice(plant, matrix, tmp_path):
     plant.run_start()
     (file := tmp_path / "calibrate.toml").write_text("""
-        streams.dm = { shape = [3, 4] }
+        streams.poke = { shape = [3, 4] }
+        streams.loop = { shape = [3, 4] }
         fps.invert = { module = "pinv", sname_in = "response", sname_out = "control" }
         [fps.job]
         module = "respmat"
         sname_in = "signal"
-        sname_dm = "dm"
+        sname_dm = "poke"
         sname_out = "response"
         ampl = 1
+        frames = 1
+        delay = 60
+        [fps.mirror]
+        module = "dmcomb"
+        sname_in = "loop"
+        sname_poke = "poke"
+        sname_out = "dm"
     """)
     fpsframe.up(file)
     fpsframe.up(file)

@@ -94,7 +94,8 @@ class Chain:
                 return "stopped on request"
             if outcome == JOB_DONE:
                 self._say_closing()
-                return f"finished: {programs[self.at_work].finish_job()}"
+                outputs = self._runners[self.at_work].outputs
+                return f"finished: {programs[self.at_work].finish_job(outputs)}"
             if outcome == COUNT_REACHED:
                 steps = self._runners[self.at_work].status.loopcnt
                 if steps == 1 and self._members[self.at_work][0].module().once:

@@ -117,9 +117,9 @@ def _await_trigger(stage: Stage, mode: int, now: int, deadline: int) -> bool:
 
 
 @compiled
-def _forget_backlog(stage: Stage, keep: int) -> None:
+def _forget_backlog(stage: Stage, keep: int) -> int:
     """Frames that came before the start or in a pause were not missed, nor were they late."""
-    stage.after_break, stage.silent_since = True, 0
+    stage.after_break, stage.silent_since, backlog = True, 0, 0
     if stage.feed_count:
         port = port_at(feed_at(stage.feeds).port)
         header = header_at(port.header)
@@ -127,6 +127,7 @@ def _forget_backlog(stage: Stage, keep: int) -> None:
         port.seen += backlog
         port.posts_due += backlog
         port.writetime = header.writetime_s * SECOND + header.writetime_ns
+    return backlog
 
 
 @compiled
@@ -141,12 +142,19 @@ def _trigger_mode(stage: Stage) -> int:
 @compiled
 def _owes_frames(stage: Stage, now: int) -> bool:
     """A loop that does every frame does those that came before it was told to exit."""
-    if not stage.feed_count or not feed_at(stage.feeds).in_order or stage.paused:
+    if not stage.feed_count or not feed_at(stage.feeds).in_order:
         return False
     port = port_at(feed_at(stage.feeds).port)
     if not stage.told_at:
         stage.told_at, stage.last_owed = now, load(header_at(port.header), "cnt0")
-    return bool(port.seen < stage.last_owed and now < stage.told_at + _CATCHING_UP_AT_EXIT)
+    owed, status = max(stage.last_owed - port.seen, 0), status_at(stage.status)
+    if stage.paused or status.loopstat == SKIPPING:
+        status.ignored += owed
+    elif now > stage.told_at + _CATCHING_UP_AT_EXIT:
+        status.missed += owed
+    else:
+        return bool(owed)
+    return False
 
 
 @compiled
@@ -176,7 +184,7 @@ def _turn(stage: Stage, patience: int) -> int:
     if 0 <= settings_at(stage.record).procinfo_loopcntMax <= status.loopcnt:
         return COUNT_REACHED
     if stage.paused:
-        _forget_backlog(stage, 1)
+        status.ignored += _forget_backlog(stage, 1)
     stage.paused = order == ORDER_PAUSE
     if stage.paused or order == ORDER_STEP:
         store(status, "loopstat", PAUSED)

@@ -52,7 +52,7 @@ def _fetch(feed: Feed, patience: int) -> int:
     if advance != TORN:
         port, stamp = port_at(feed.port), stamp_at(feed.stamp)
         stamp.cnt0, stamp.atime, stamp.writetime = port.seen, port.atime, port.writetime
-        stamp.advance, stamp.refills = advance, stamp.refills + 1
+        stamp.refills += 1
         if feed.convert:
             invoke(feed.convert)
     return advance
@@ -154,6 +154,7 @@ def do_frame(stage: Stage, mode: int, computing: bool, started: int) -> int:
         _copy_outputs(stage)
     # Counted while the flags are up, so that the counts and the outputs agree for any reader.
     status.missed += max(advance - 1, 0)
+    status.ignored += not computing
     status.withheld += computing and outcome == FALSE
     store(status, "loopcnt", status.loopcnt + 1)
     latency = UNKNOWN

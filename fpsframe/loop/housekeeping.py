@@ -40,6 +40,8 @@ class Housekeeping:
         self._report_overruns()
         for watcher in program.run.watchers.values():
             watcher()
+        if program.run.errands:
+            self._stage.interrupt = True
 
     def share_seat(self, wanted: bool) -> None:
         """A loop that has nothing to do leaves its seat to one that has."""

@@ -1,6 +1,5 @@
 """Ties a step's outputs to streams, of which it must be the only RUN to write."""
 
-import ctypes
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -13,10 +12,6 @@ from ..streams.catalog import stream_path
 from ..streams.mapping import Mapping, create_mapping, new_header, open_mapping
 from ..streams.ownership import own, why_unreplaceable
 from ..streams.writing import publish
-
-
-def publish_whole(output: Output) -> None:
-    publish(ctypes.addressof(output.port), output.array.ctypes.data, 0, 0, 0, 0)
 
 
 class Outputs:
@@ -53,12 +48,14 @@ class Outputs:
             raise Refused("the outputs cannot be written", reasons)
         mappings = {}
         for path, (_, output) in zip(paths, wanted, strict=True):
+            if output.published == "at the end":
+                continue  # until then, an older result stays
             mapping = mappings[path] = self._fitting(path, output) or self._create(path, output)
             mapping.header.write = 0  # a writer that died may have left it up
             mapping.spool.serve()
             output.point_at(mapping.port)
             if output.published == "once":
-                publish_whole(output)
+                publish(mapping.address, output.array.ctypes.data, 0, 0, 0, 0)
         self._mappings = mappings
         for inode in self._locks.keys() - {mapping.inode for mapping in mappings.values()}:
             os.close(self._locks.pop(inode))

@@ -14,7 +14,7 @@ from ..streams.port import Stamp
 from ..waits import wait_until
 from .frame import publish_outputs
 from .inputs import Tap
-from .outputs import Outputs, publish_whole
+from .outputs import Outputs
 from .stage import Feed, Sink, Stage
 
 
@@ -64,6 +64,8 @@ class Program:
             Tap(*item, calibration=index > 0, in_order=every_frame and index == 0)
             for index, item in enumerate(run.inputs)
         ]
+        for tap in self.taps:
+            tap.counts_when_blank = run.wakes_on_any_change
         if self.taps:
             self.taps[0].mapping.port.preferred_semaphore = run.preferred_semaphore
             host.status.trigger = os.fsencode(self.taps[0].source.name)
@@ -107,13 +109,15 @@ class Program:
         elif outcome:
             publish_outputs(ctypes.addressof(self._stage))
 
-    def finish_job(self) -> str:
+    def finish_job(self, outputs: Outputs) -> str:
         assert self.run.finish
         self.do_last_act()
         last_word = self.run.finish()
-        for out in self.run.outputs:
-            if out.published == "at the end" and self.run[out.key]:
-                publish_whole(out)
+        self.run.outputs[:] = (
+            out._replace(published="once") if out.published == "at the end" else out
+            for out in self.run.outputs
+        )
+        self.wire(outputs)
         return last_word
 
     def do_actions(self) -> None:
@@ -121,6 +125,9 @@ class Program:
             if key in self.run.actions and self.run.actions[key]():
                 publish_outputs(ctypes.addressof(self._stage))
             self.run.report(key, False)
+        while self.run.errands:
+            if self.run.errands.pop(0)():
+                publish_outputs(ctypes.addressof(self._stage))
 
     def rebuild_if_rewritten(self) -> None:
         """Start preparing a new step if a stream that this one was built from has changed."""

@@ -41,6 +41,7 @@ class Runner:
         self.outputs = Outputs(say)
         self.program: Program | None = None
         self.last_word = ""
+        self.kept: dict[object, Any] = {}
         self._unchanging = threading.Lock()  # held while the program is looked at or rewired
 
     def info(self, name: str) -> StreamInfo:
@@ -49,6 +50,11 @@ class Runner:
     def read(self, name: str) -> tuple[NDArray[Any], int]:
         with Stream(name) as stream:
             return stream.read(), stream.seen
+
+    def left_in(self, name: str) -> NDArray[Any] | None:
+        with suppress(FpsError):
+            return self.read(name)[0]
+        return None
 
     def say(self, text: str) -> None:
         self._say(text)
@@ -129,6 +135,9 @@ class Runner:
         for tap, new in successors:
             name, old = tap.source.name, tap.mapping
             change = f"{name!r} went from {old.dtype} {old.shape} to {new.dtype} {new.shape}"
+            if not tap.calibration:
+                self.status.missed += max(old.header.cnt0 - old.port.seen, 0)
+                old.port.seen = old.header.cnt0
             if tap.fits(new):
                 tap.follow(new)
                 self.say(f"following the re-created stream {name!r}")

@@ -86,7 +86,13 @@ def start_order(plan: Plan, reasons: Reasons) -> list[list[PlannedFps]]:
 
     while waiting:
         ready = [chain for chain in waiting if not lacking(chain)]
-        ready = ready or [chain for chain in waiting if lacking(chain) <= existing]
+        openable = [chain for chain in waiting if lacking(chain) <= existing]
+        # A job such as respmat needs the loops around it to be running.
+        sooner = [
+            chain for chain in ready if not (chain[0].module.once and chain[0].module.in_time)
+        ]
+        lasting = [chain for chain in openable if not chain[0].module.once]
+        ready = sooner or (ready and lasting) or ready or openable
         if not ready:
             circle = ", ".join(sorted(set().union(*map(lacking, waiting)) - existing))
             reasons.append(f"a feedback loop needs one of its streams declared, to begin: {circle}")

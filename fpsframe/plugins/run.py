@@ -64,9 +64,11 @@ class Host(Protocol):
 
     record: ctypes.Structure
     status: Status
+    kept: dict[object, Any]
 
     def info(self, name: str) -> StreamInfo: ...
     def read(self, name: str) -> tuple[NDArray[Any], int]: ...
+    def left_in(self, name: str) -> NDArray[Any] | None: ...
     def say(self, text: str) -> None: ...
     def progress(self, done: int, total: int) -> None: ...
 
@@ -106,6 +108,8 @@ class Run:
     def __init__(self, params: Mapping[str, Param], values: Mapping[str, Value], host: Host):
         self._params, self.values, self._host = params, values, host
         self.status = host.status  # the loop's counters, for `watch`
+        self.kept = host.kept  # what RUN puts here is still here when it is called anew
+        self.errands: list[Callable[[], bool | None]] = []
         self.keys_read: set[str] = set()
         self.inputs: list[Input] = []
         self.outputs: list[Output] = []
@@ -177,6 +181,10 @@ class Run:
         if is_input_stream(self._params[key]):
             self.built_from[key] = source._replace(cnt0=cnt0)
         return array
+
+    def left_in(self, key: str) -> NDArray[Any] | None:
+        """What an output's stream holds from before, if there is one."""
+        return self._host.left_in(self[key])
 
     def stamp(self, key: str) -> Stamp:
         """For the step: the `cnt0`, `atime` and `writetime` of the frame in that input's array."""
@@ -282,9 +290,9 @@ class Run:
 
     def job(self, total: int, finish: Callable[[], str]) -> Progress:
         """Work that ends. The step counts `done` up; at the total, `finish` gives the last word."""
-        self.progress(0, total)
-        self.finish = finish
         progress: Progress = self.status.progress
+        self.progress(progress.done if Progress in self.kept else 0, total)
+        self.finish, self.kept[Progress] = finish, progress
         return progress
 
     def at_end(self, do: Callable[[], bool | str | None]) -> None:
@@ -294,6 +302,10 @@ class Run:
     def on(self, action: str, do: Callable[[], bool | None]) -> None:
         """Call `do` between two frames when the action is set; its True publishes the outputs."""
         self.actions[action] = do
+
+    def between_frames(self, do: Callable[[], bool | None]) -> None:
+        """For a watcher: have the loop call `do` once, soon. Its True publishes the outputs."""
+        self.errands.append(do)
 
     def plot(self, draw: Callable[[Any], None]) -> None:
         """For `fps call --plot`: `draw(figure)` shows the last step on a Matplotlib figure."""

@@ -30,6 +30,7 @@ class Sources(ExitStack):
         self._assumed: dict[str, StreamInfo] = {}
         self.record: ctypes.Structure
         self.status = Status()
+        self.kept: dict[object, Any] = {}
 
     def series_in(self, name: str) -> Series | None:
         if not os.path.isabs(name):
@@ -69,6 +70,9 @@ class Sources(ExitStack):
             image = folder_series(Path(name)).stacked() if is_folder else files.read_image(name)[0]
             self._images[name] = image
         return self._images[name], 1
+
+    def left_in(self, name: str) -> None:
+        """A call's result must not depend on an earlier one's."""
 
     def say(self, text: str) -> None:
         self._say(text)

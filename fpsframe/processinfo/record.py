@@ -47,6 +47,7 @@ class Status(ctypes.Structure):
         ("last_step", c_int64),
         ("loopcnt", c_int64),
         ("missed", c_int64),
+        ("ignored", c_int64),  # frames that came in a pause, or while it was skipping
         ("withheld", c_int64),
         ("timeouts", c_int64),
         ("exec_overruns", c_int64),

@@ -65,7 +65,6 @@ class Stamp(ctypes.Structure):
         ("cnt0", c_int64),
         ("atime", c_int64),
         ("writetime", c_int64),
-        ("advance", c_int64),  # how far cnt0 is past that of the frame that it held before
         ("refills", c_int64),  # how often the array has been filled anew
     )
 

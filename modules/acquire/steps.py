@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fpsframe import Run, Step, compiled
+from fpsframe import BadInput, Run, Step, compiled
 from fpsframe.native import lanes
 from fpsframe.native.lanes import LANES
 
@@ -16,6 +16,7 @@ from .module import CALIBRATIONS
 
 Floats = NDArray[np.float32]
 _NOTHING, _DARK, _REFERENCE = range(3)
+_LEAST_SIGNIFICANCE = 5  # of the flux, in its own standard errors
 _PIXELS_IN_A_PARTIAL_SUM = 64 * LANES  # float32 keeps its precision over so few
 
 
@@ -34,16 +35,17 @@ class _Average(NamedTuple):
 
 
 @compiled
-def _total(values: Floats) -> float:
-    total, whole = 0.0, values.size - values.size % LANES
-    for start in range(0, whole, _PIXELS_IN_A_PARTIAL_SUM):
+def _flux_and_noise(values: Floats) -> tuple[float, float]:
+    """With no light, half of the noise is below zero. Light only makes this estimate smaller."""
+    total, squares = 0.0, lanes.full(0)
+    for start in range(0, values.size, _PIXELS_IN_A_PARTIAL_SUM):
         sums = lanes.full(0)
-        for at in range(start, min(start + _PIXELS_IN_A_PARTIAL_SUM, whole), LANES):
-            sums += lanes.load(values, at)
+        for at in range(start, min(start + _PIXELS_IN_A_PARTIAL_SUM, values.size), LANES):
+            pixels = lanes.load_first(values, at, min(values.size - at, LANES))
+            below = lanes.at_most(pixels, 0)
+            sums, squares = sums + pixels, squares + below * below
         total += lanes.total(sums)
-    for at in range(whole, values.size):
-        total += values[at]
-    return total
+    return total, math.sqrt(2 * lanes.total(squares))
 
 
 @compiled
@@ -69,7 +71,7 @@ def _acquire(
     for k in range(out.size):
         weighted = (np.float32(frame[k]) - dark[k]) * flat[k] * mask[k]
         out[k] = weighted if mask[k] != 0 else zero  # a masked pixel may be NaN
-    total = _total(out)
+    total, noise = _flux_and_noise(out)
     # A bad dark must not stop a new one from being taken.
     if average.subject[0] == _DARK and (math.isfinite(total) or np.isfinite(frame).all()):
         _add_to(p, average, frame, 1.0, dark)
@@ -77,7 +79,7 @@ def _acquire(
         p.status_nonfinite += 1
         return False
     flux[0] = p.status_flux = total
-    if total <= p.minflux:
+    if total <= max(p.minflux, _LEAST_SIGNIFICANCE * noise):
         p.status_faint += 1
         return False
     gain = np.float32(1 / (total + p.normfloor * out.size) if p.normalize else 1.0)
@@ -93,22 +95,34 @@ def _acquire(
 
 def set_up(run: Run) -> Step:
     frame = run.input("sname_in")
-    images = [
-        run.input(key, np.float32) if run[key] else np.full(frame.shape, absent, np.float32)
-        for key, absent in CALIBRATIONS.items()
-    ]
+    average, own = _lasting(run, frame.shape)
+    images = [run.input(key, np.float32) if run[key] else own[key] for key in CALIBRATIONS]
     known = _Calibrations(*(image.ravel() for image in images))
     # The flux first, so that it is there when the signal wakes a reader of both.
     flux, out = run.output("sname_out", 1, suffix="_flux"), run.output("sname_out", frame.shape)
-    average = _averaging(run, known, frame.shape)
-    tell_when_it_grows(run, "status.faint", "frames dropped: no more light than minflux")
+    _offer_averaging(run, average, known, frame.shape)
+    tell_when_it_grows(run, "status.faint", "frames dropped: the light is lost")
     tell_when_it_grows(run, "status.nonfinite", "frames dropped: not finite")
     return Step(_acquire, known, average, frame.ravel(), out.ravel(), flux)
 
 
-def _averaging(run: Run, known: _Calibrations, shape: tuple[int, ...]) -> _Average:
-    counters = (np.zeros(size, np.int64) for size in (1, 1, 3))
-    average, saved = _Average(np.zeros(known.dark.size), *counters), np.zeros(3, np.int64)
+def _lasting(run: Run, shape: tuple[int, ...]) -> tuple[_Average, dict[str, Floats]]:
+    """What was taken still applies when the camera comes back with another dtype."""
+    if shape not in run.kept:
+        for old, (average, _) in run.kept.items():
+            if average.finished.any() or average.subject.any():
+                raise BadInput(f"the dark or reference that was taken is {old}, not {shape}")
+        counters = (np.zeros(size, np.int64) for size in (1, 1, 3))
+        own = {key: np.full(shape, absent, np.float32) for key, absent in CALIBRATIONS.items()}
+        run.kept[shape] = _Average(np.zeros(math.prod(shape)), *counters), own
+    lasting: tuple[_Average, dict[str, Floats]] = run.kept[shape]
+    return lasting
+
+
+def _offer_averaging(
+    run: Run, average: _Average, known: _Calibrations, shape: tuple[int, ...]
+) -> None:
+    saved = average.finished.copy()
 
     def begin(subject: int) -> None:
         average.sums[:], average.frames[0], average.subject[0] = 0, 0, subject
@@ -123,4 +137,3 @@ def _averaging(run: Run, known: _Calibrations, shape: tuple[int, ...]) -> _Avera
     run.on("takedark", lambda: begin(_DARK))
     run.on("takeref", lambda: begin(_REFERENCE))
     run.watch(save)
-    return average

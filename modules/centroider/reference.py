@@ -39,11 +39,13 @@ def accumulate(p: Any, taking: Taking, recipe: Recipe, valid: NDArray[Any]) -> N
 class Reference:
     """Outlives the steps, which are built anew for each mask or filter."""
 
-    def __init__(self, run: Run, default: NDArray[np.float32], shape: tuple[int, ...]) -> None:
+    def __init__(
+        self, run: Run, default: NDArray[np.float32], shape: tuple[int, ...], place: bytes
+    ) -> None:
+        """`place` tells one list of cells from another."""
         self._run, self._saved = run, 0
-        self._image = (
-            run.input("sname_ref", np.float32) if run["sname_ref"] else default.reshape(shape)
-        )
+        own = run.kept.setdefault(place, default.reshape(shape))  # the camera may be re-created
+        self._image = run.input("sname_ref", np.float32) if run["sname_ref"] else own
         self.values = self._image.reshape(-1, *default.shape[1:])
         sums = np.zeros(self.values.shape)
         self.taking = Taking(sums, sums.astype(np.int64), np.zeros(1, np.int64))

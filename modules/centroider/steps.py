@@ -73,7 +73,7 @@ def set_up(run: Run) -> Step:
         place = b"" if centres is None else centres.tobytes()
         if place not in references:
             references.clear()
-            references[place] = Reference(run, kernel.recipe.reference, out.slopes.shape)
+            references[place] = Reference(run, kernel.recipe.reference, out.slopes.shape, place)
         reference = references[place]
         recipe = kernel.recipe._replace(reference=reference.values, random=random)
         if kernel.on_gpu:

@@ -15,6 +15,7 @@ from .module import PER_MODE
 Vector = NDArray[np.float64]
 _LARGEST_COMMAND = 1e38  # within float32
 _FRAMES_IN_ERROR = 100
+_IDLE_ROUNDS = 5  # of the watchers: half a second
 
 
 class _Factors(NamedTuple):
@@ -63,12 +64,34 @@ def _track_error(p: Any, factors: _Factors, measured: Vector) -> None:
     p.status_error = math.sqrt(variance + (total / measured.size - variance) / _FRAMES_IN_ERROR)
 
 
+def _enforce_limit_when_idle(run: Run, factors: _Factors, state: Vector, out: Any) -> None:
+    """A limit that is lowered must take hold even if no frame comes, or the loop is open."""
+    rounds_beyond = 0
+
+    def limits() -> Any:
+        return np.fmax(run.current("looplimit") * np.nan_to_num(factors.limit, nan=1e38), 0)
+
+    def clip() -> bool:
+        out[:] = state[:] = np.clip(state, -limits(), limits())
+        return True
+
+    def watch_limit() -> None:
+        nonlocal rounds_beyond
+        rounds_beyond = rounds_beyond + 1 if np.any(np.abs(state) > limits()) else 0
+        if rounds_beyond == _IDLE_ROUNDS:
+            run.between_frames(clip)
+
+    run.watch(watch_limit)
+
+
 def set_up(run: Run) -> Step:
     measured = run.input("sname_in", np.float64)
-    # An output that is there, such as a mirror's channel, keeps its shape if the count fits.
-    old = run.stream("sname_out")
-    shape = old.shape if old and not same_size_misfit(old.shape, measured.shape) else measured.shape
-    out, state = run.output("sname_out", shape).ravel(), np.zeros(measured.size)
+    # The mirror still has the last commands, so they are where the integration goes on from.
+    old = run.left_in("sname_out")
+    if old is None or same_size_misfit(old.shape, measured.shape) or old.dtype != np.float32:
+        old = np.zeros(measured.shape)
+    out = run.output("sname_out", old.shape).ravel()
+    state = np.nan_to_num(old.ravel().astype(float), nan=0, posinf=0, neginf=0)
     factors = _Factors(
         *(
             run.input(key, np.float64).ravel() if run[key] else np.full(state.size, float(absent))
@@ -91,6 +114,7 @@ def set_up(run: Run) -> Step:
     run.on("loopZERO", zero)
     say_whether_closed()
     run.watch(say_whether_closed)
+    _enforce_limit_when_idle(run, factors, state, out)
     tell_when_it_grows(run, "status.nonfinite", "frames dropped: they or a factor were not finite")
     step = Step(_integrate, factors, state, measured.ravel(), out)
     return step.then(_track_error, factors, measured.ravel())

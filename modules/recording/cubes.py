@@ -54,6 +54,7 @@ def write_cube(
     began = datetime.fromtimestamp(stamps[0, -1] / 1e9 - tai_offset, UTC)
     cards: dict[str, Commented] = {
         "STREAM": (stream, "The stream that was recorded"),
+        "NFRAMES": (len(frames), "The first axis runs over the frames"),
         "DATE-BEG": (f"{began:%Y-%m-%dT%H:%M:%S.%f}", "UTC of the first LOGTIME"),
         "TAI-UTC": (tai_offset, "[s] FRAMES times less this are Unix times"),
     }

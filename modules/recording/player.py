@@ -34,26 +34,38 @@ def _play(p: Any, ring: Addresses, progress: Any, out: int) -> bool:
     return True
 
 
-def _frames_in(file: Path) -> Iterator[NDArray[Any]]:
+def _is_cube(file: Path) -> bool:
+    """A recorder's cube of vectors has only two axes."""
     with ExitStack() as opened:
-        if cube := cube_series(file, opened):
+        if cube_series(file, opened):
+            return True
+    data, keywords = read_image(file)
+    return data.ndim > 2 or (data.ndim == 2 and keywords.get("NFRAMES", [0])[0] == len(data))
+
+
+def _whole_cube(file: Path) -> NDArray[Any]:
+    """Reading drops the first of four axes if it has only one frame."""
+    data, keywords = read_image(file)
+    return data[None] if keywords.get("NFRAMES", [0])[0] == 1 < len(data) else data
+
+
+def _frames_in(file: Path, is_cube: bool) -> Iterator[NDArray[Any]]:
+    with ExitStack() as opened:
+        if is_cube and (cube := cube_series(file, opened)):
             yield from (frame for _, frame in cube)
         else:
-            whole = read_image(file).data
-            yield from whole if whole.ndim > 2 else [whole]
+            yield from _whole_cube(file) if is_cube else [read_image(file).data]
 
 
-def _count(file: Path) -> int:
+def _count(cube: Path) -> int:
     with ExitStack() as opened:
-        cube = cube_series(file, opened)
-        return cube.count if cube else sum(1 for _ in _frames_in(file))
+        series = cube_series(cube, opened)
+        return series.count if series else len(_whole_cube(cube))
 
 
-def _frames(files: list[Path], counts: list[int], like: NDArray[Any]) -> Iterator[NDArray[Any]]:
-    for file, count in zip(files, counts, strict=True):
-        for index, frame in itertools.zip_longest(range(count), _frames_in(file)):
-            if index is None or frame is None:
-                raise BadInput(f"{file} does not have the {count} frames that were expected")
+def _frames(files: list[Path], are_cubes: bool, like: NDArray[Any]) -> Iterator[NDArray[Any]]:
+    for file in files:
+        for frame in _frames_in(file, are_cubes):
             if (frame.shape, frame.dtype.name) != (like.shape, like.dtype.name):
                 found, first = (f"{array.dtype.name} {array.shape}" for array in (frame, like))
                 raise BadInput(f"a frame of {file} is {found}, but the first is {first}")
@@ -63,14 +75,14 @@ def _frames(files: list[Path], counts: list[int], like: NDArray[Any]) -> Iterato
 def set_up(run: Run) -> Step:
     path = Path(run["file"])
     files = [path / name for name in frame_files(path)] if path.is_dir() else [path]
-    first = next(_frames_in(files[0]))
-    # A folder of single images is not opened file by file just to count them.
-    counts = list(map(_count, files)) if _count(files[0]) > 1 else [1] * len(files)
-    total, out = sum(counts), run.output("sname_out", first.shape, first.dtype.name)
+    are_cubes = _is_cube(files[0])
+    first = next(_frames_in(files[0], are_cubes))
+    total = sum(map(_count, files)) if are_cubes else len(files)
+    out = run.output("sname_out", first.shape, first.dtype.name)
     ring = Ring(min(total, max(_READ_AHEAD_BYTES // out.nbytes, _FEWEST_SLOTS)), out)
     holds_all = len(ring.frames) == total
     passes = itertools.count() if run["repeat"] and not holds_all else range(1)
-    frames = (frame for _ in passes for frame in _frames(files, counts, out))
+    frames = (frame for _ in passes for frame in _frames(files, are_cubes, out))
 
     def read_ahead(most: int) -> None:
         for frame in itertools.islice(frames, min(len(ring.frames) - ring.waiting, most)):

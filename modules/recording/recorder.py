@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fpsframe import FpsError, Run, Step, compiled, stream_details
-from fpsframe.errors import explain
 from fpsframe.native.libc import tai
 from fpsframe.native.memory import copy_bytes, load, store
 from fpsframe.processinfo.record import Progress
@@ -21,28 +20,31 @@ from .ring import Addresses, Ring, counts_at
 _USUAL_CUBE_FRAMES, _USUAL_CUBE_BYTES = 1000, 64 * 2**20
 # The ring holds two cubes or, for a disk that halts for seconds, this much if that is more.
 _RING_FRAMES, _RING_BYTES = 20_000, 256 * 2**20
-_LAST_SEEN, _NOT_TAKEN = range(2)
 
 
 @compiled
 def _record(
-    p: Any, ring: Addresses, stamps: Any, tally: Any, progress: Any, frame: int, stamp: Any
+    p: Any, ring: Addresses, stamps: Any, overflow: Any, progress: Any, frame: int, stamp: Any
 ) -> None:
-    before, tally[_LAST_SEEN] = tally[_LAST_SEEN], stamp.cnt0
     if not p.saveON:
         return
-    # The first frame has none before it, but the loop knows what it passed over.
-    tally[_NOT_TAKEN] += max(stamp.cnt0 - before if before else stamp.advance, 1) - 1
     progress.done += 1
     counts = counts_at(ring.counts)
     if counts.put - load(counts, "taken") == ring.length:
-        tally[_NOT_TAKEN] += 1
+        overflow[0] += 1
         return
     slot = counts.put % ring.length
     copy_bytes(ring.frames + slot * ring.frame_bytes, frame, ring.frame_bytes)
     for column, value in enumerate((stamp.cnt0, stamp.atime, stamp.writetime, tai())):
         stamps[slot, column] = value
     store(counts, "put", counts.put + 1)
+
+
+class _Losses:
+    """They outlast a set-up, since a resized stream brings another."""
+
+    def __init__(self) -> None:
+        self.overflow, self.unsaved, self.failure = np.zeros(1, np.int64), 0, ""
 
 
 class _Saver:
@@ -52,12 +54,9 @@ class _Saver:
         length = max(2 * self._cube_frames, min(_RING_BYTES // frame.nbytes, _RING_FRAMES))
         self.ring = Ring(min(length, run["maxframes"] or length), frame)
         self.stamps = np.zeros((len(self.ring.frames), len(COLUMNS)), np.int64)
-        self.tally = np.zeros(2, np.int64)
-        self._counted = 0
-        self._failure = ""
+        self.losses: _Losses = run.kept.setdefault(_Losses, _Losses())
 
     def _add(self, key: str, count: int) -> None:
-        """RUN may have been set up before, for frames of another shape."""
         self._run.report(key, self._run.current(key) + count)
 
     def _is_cube_due(self) -> bool:
@@ -80,21 +79,20 @@ class _Saver:
             write_cube(Path(run["dirname"]), name, ring.frames[slots], self.stamps[slots], keywords)
         except OSError as error:
             # It goes on: the disk may be freed, and in a chain an end would stop the others too.
-            self._failure = explain(error)
-            self._add("status.lost", count)
-            run.say(f"{run.current('status.lost')} frames lost: cannot save: {self._failure}")
+            self.losses.failure = f"cannot save in {run['dirname']}: {error.strerror or error}"
+            self.losses.unsaved += count
         else:
             self._add("status.recorded", count)
             self._add("status.cubes", 1)
         ring.counts.taken += count
 
     def _account(self) -> None:
-        run, uncounted = self._run, int(self.tally[_NOT_TAKEN]) - self._counted
+        run, losses = self._run, self.losses
+        lost = run.status.missed + run.status.ignored + int(losses.overflow[0]) + losses.unsaved
+        if lost > run.current("status.lost"):
+            run.say(f"{lost} frames lost: {losses.failure or 'it was held up, or fell behind'}")
+        run.report("status.lost", lost)
         run.report("status.waiting", self.ring.waiting)
-        if uncounted:
-            self._counted += uncounted
-            self._add("status.lost", uncounted)
-            run.say(f"{run.current('status.lost')} frames lost: the loop or the disk fell behind")
 
     def save_what_is_due(self) -> None:
         self._account()
@@ -111,8 +109,8 @@ class _Saver:
         self.ring.close()
         recorded, lost = (self._run.current(f"status.{key}") for key in ("recorded", "lost"))
         summary = f"{recorded} frames recorded in {self._run['dirname']}, {lost} lost"
-        if self._failure:
-            raise FpsError(f"{summary}: not every cube could be saved", [self._failure])
+        if self.losses.failure:
+            raise FpsError(f"{summary}: not every cube could be saved", [self.losses.failure])
         return summary
 
 
@@ -124,5 +122,5 @@ def set_up(run: Run) -> Step:
     run.at_end(saver.last_word)
     ring, stamp = saver.ring, run.stamp("sname_in")
     ring.serve(run, saver.save_what_is_due, saver.save_all)
-    arguments = ring.addresses, saver.stamps, saver.tally, progress, frame.ctypes.data, stamp
-    return Step(_record, *arguments).holding(ring)
+    tallies = saver.stamps, saver.losses.overflow, progress
+    return Step(_record, ring.addresses, *tallies, frame.ctypes.data, stamp).holding(ring)

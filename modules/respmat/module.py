@@ -27,8 +27,10 @@ module = Module(
             MEASURE, "Frames to drop after each poke; -1 measures it", min=MEASURE, max=10**6
         ),
         "maxdelay": param.integer(30, "Longest delay to look for, in frames", min=1, max=300),
+        "minsnr": param.number(2, "A matrix with less signal for its noise is refused", min=0),
+        "status.snr": param.number(0, "The signal, with its noise, over the noise", set_by="run"),
         "status.delay": param.integer(MEASURE, "The delay in use", set_by="run"),
-        "status.nonfinite": param.integer(0, "Frames dropped for NaN or infinity", set_by="run"),
+        "status.unusable": param.integer(0, "Frames not finite, or with no light", set_by="run"),
     },
     once=True,
     in_time=True,

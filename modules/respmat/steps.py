@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from fpsframe import BadInput, Run, Step, compiled
 
-from ..finite import all_finite
+from ..counting import tell_when_it_grows
 from .delay import longest_lag, probe_lengths, probe_signs
 from .module import MEASURE
 from .pokes import Floats, Pokes
@@ -27,8 +27,18 @@ class _Holds(NamedTuple):
 
     patterns: Floats
     answers: Floats
-    difference: NDArray[np.float64]  # of the pattern in hand
-    age: NDArray[np.int64]  # frames since it was sent; -1 before the first
+    sums: NDArray[np.float64]  # of the frames: pushed, pulled, and both for the pattern before
+    state: NDArray[np.void]
+
+
+_STATE = np.dtype(
+    [
+        ("age", np.int64),  # frames since the poke was sent; -1 before the first
+        ("power", float),  # of the last frame
+        ("is_noisy", bool),
+        ("unsteadiness", float),  # how far push and pull together differ from pattern to pattern
+    ]
+)
 
 
 @compiled
@@ -55,31 +65,45 @@ def _sign(hold: int) -> float:
 
 
 @compiled
-def _take_in(p: Any, holds: _Holds, progress: Any, frame: Floats) -> None:
-    holds.age[0] += 1
-    hold, difference = progress.done, holds.difference
-    if holds.age[0] > p.status_delay:
+def _close_pair(p: Any, holds: _Holds, pair: int) -> None:
+    sums, answer = holds.sums, holds.answers[pair % len(holds.answers)]
+    for k in range(answer.size):
+        answer[k] += (sums[0, k] - sums[1, k]) / (2 * p.frames * p.cycles)
+        middle = (sums[0, k] + sums[1, k]) / (2 * p.frames)
+        holds.state[0].unsteadiness += (middle - sums[2, k]) ** 2 if pair else 0
+        sums[0, k], sums[1, k], sums[2, k] = 0, 0, middle
+
+
+@compiled
+def _take_in(p: Any, holds: _Holds, progress: Any, frame: Floats, power: float) -> None:
+    state, hold = holds.state[0], progress.done
+    state.age += 1
+    state.is_noisy |= state.age > p.status_delay + 1 and power != state.power
+    state.power = power
+    if state.age > p.status_delay:
+        sums = holds.sums[0 if _sign(hold) > 0 else 1]
         for k in range(frame.size):
-            difference[k] += _sign(hold) * frame[k]
-    if holds.age[0] == p.status_delay + p.frames:
+            sums[k] += frame[k]
+    if state.age == p.status_delay + p.frames:
         if hold % 2:
-            answer = holds.answers[hold // 2 % len(holds.answers)]
-            for k in range(frame.size):
-                answer[k] += difference[k] / (2 * p.frames * p.cycles)
-                difference[k] = 0
-        holds.age[0], progress.done = 0, hold + 1
+            _close_pair(p, holds, hold // 2)
+        state.age, progress.done = 0, hold + 1
 
 
 @compiled
 def _poke(
     p: Any, probe: _Probe, holds: _Holds, progress: Any, frame: Floats, rest: Any, mirror: Any
 ) -> None:
-    if not all_finite(frame):
-        p.status_nonfinite += 1
+    power = 0.0
+    for value in frame:
+        power += float(value) ** 2
+    # A sensor with any noise gives exact zeros only to say that it has no light.
+    if not math.isfinite(power) or (power == 0 and holds.state[0].is_noisy):
+        p.status_unusable += 1
     elif p.status_delay == MEASURE:
         _send(probe.pattern, _next_probe_sign(probe, frame), rest, mirror)
     else:
-        _take_in(p, holds, progress, frame)
+        _take_in(p, holds, progress, frame, power)
         sign = _sign(progress.done) if progress.done < progress.total else 0.0
         _send(holds.patterns[progress.done // 2 % len(holds.patterns)], sign, rest, mirror)
 
@@ -117,7 +141,24 @@ def _settle_delay(run: Run, probe: _Probe) -> None:
         )
 
 
+def _judge(run: Run, holds: _Holds) -> str:
+    """Push and pull cancel in their sum, so what is left of it shows their difference's noise."""
+    signal, pairs = np.mean(np.sum(holds.answers**2, 1, float)), len(holds.answers) * run["cycles"]
+    noise = holds.state["unsteadiness"][0] / (2 * max(pairs - 1, 1) * run["cycles"])
+    if not signal:
+        raise BadInput("the sensor's signal did not change with any poke")
+    run.report("status.snr", snr := min(math.sqrt(signal / noise), 1e9) if noise else 1e9)
+    if snr < run["minsnr"]:
+        raise BadInput(
+            f"the signal is only {snr:.2g} times the noise, and minsnr is {run['minsnr']:g}: check "
+            "that sname_dm reaches the mirror and the loop is open, or raise ampl, frames or cycles"
+        )
+    return f"; the signal is {snr:.3g} times the noise" if noise else ""
+
+
 def set_up(run: Run) -> Step:
+    if run.kept:
+        raise BadInput(f"{run['sname_in']!r} changed its shape during the measurement")
     signal, rest = run.input("sname_in", np.float32), run.read("sname_dm")
     if not np.isfinite(rest).all():
         raise BadInput(f"{run['sname_dm']!r} holds NaN or infinite values")
@@ -129,23 +170,24 @@ def set_up(run: Run) -> Step:
     responses = run.result("sname_out", (len(modes), *plane))
     probe = _probe(run, pokes.patterns, signal.size)
     answers = np.zeros((len(pokes.patterns), signal.size), np.float32)
-    holds = _Holds(pokes.patterns, answers, np.zeros(signal.size), np.full(1, -1))
+    state = np.array([(-1, 0, False, 0)], _STATE)
+    holds = _Holds(pokes.patterns, answers, np.zeros((3, signal.size)), state)
 
     def put_back() -> bool:
         mirror[...] = rest
         return True
 
     def finish() -> str:
-        if not answers.any():
-            raise BadInput("the sensor's signal did not change with any poke")
+        verdict, delay = _judge(run, holds), run.current("status.delay")
         pokes.decode(answers, responses.reshape(len(modes), -1))
-        return f"{len(answers)} pokes, dropping {run.current('status.delay')} frames after each"
+        return f"{len(answers)} pokes, dropping {delay} frames after each{verdict}"
 
     put_back()
     run.report("status.delay", run["delay"])
     if run["delay"] == MEASURE:
         run.say("measuring the delay")
     run.watch(lambda: _settle_delay(run, probe))
+    tell_when_it_grows(run, "status.unusable", "frames left out: not finite, or with no light")
     run.at_end(put_back)
     progress = run.job(2 * len(answers) * run["cycles"], finish)
     return Step(_poke, probe, holds, progress, signal.ravel(), rest.ravel(), mirror.ravel())
