@@ -39,6 +39,7 @@ def main() -> None:
     with running("mvm", dict(STREAMS)) as loop:
         commands = {
             "python -c pass": _command(sys.executable, "-c", "pass"),
+            "python -S -c pass": _command(sys.executable, "-S", "-c", "pass"),
             "fps get": _command(FPS_COMMAND, "get", "loop.option.twait"),
             "fps set": lambda: _command(FPS_COMMAND, "set", "loop.option.twait", next(values))(),
             "fps ps": _command(FPS_COMMAND, "ps"),

@@ -8,9 +8,20 @@ import linalg
 import mvm_kernel
 import mvm_loop
 import pipeline
+import sweep
 from harness import private_folder
 
 if __name__ == "__main__":
-    for benchmark in (hop, mvm_kernel, mvm_loop, images, pipeline, closed_loop, linalg, control):
+    for benchmark in (
+        hop,
+        mvm_kernel,
+        mvm_loop,
+        images,
+        sweep,
+        pipeline,
+        closed_loop,
+        linalg,
+        control,
+    ):
         with private_folder():
             benchmark.main()

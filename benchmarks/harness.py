@@ -32,6 +32,7 @@ PERCENTILES = (50, 99, 99.9)
 def private_folder() -> Iterator[None]:
     with tempfile.TemporaryDirectory(dir="/dev/shm", prefix="fpsframe-benchmark-") as folder:
         os.environ["MILK_SHM_DIR"] = folder
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installation has its bytecode
         try:
             yield
         finally:
@@ -129,6 +130,16 @@ def median_seconds(jobs: dict[str, Callable[[], object]], rounds: int = 9) -> ND
 
 def percentiles(times: Sequence[NDArray[Any]]) -> NDArray[Any]:
     return np.percentile(np.concatenate(times), PERCENTILES)
+
+
+def histogram(title: str, microseconds: NDArray[Any]) -> None:
+    """In octaves, with bars on a logarithmic scale so that the tail shows."""
+    octaves, counts = np.unique(np.floor(np.log2(microseconds)), return_counts=True)
+    rows = [
+        [f"{2**octave:g} to {2 ** (octave + 1):g}", count, "#" * int(1 + 3 * math.log2(count))]
+        for octave, count in zip(octaves, counts, strict=True)
+    ]
+    report(title, ("µs", "frames", ""), rows)
 
 
 def report(title: str, columns: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

@@ -1,7 +1,6 @@
 """The CPU kernels from Python on odd sizes, each dtype and each option, beside their peers.
 
-Needs the `peers` extra. With NUMBA_CPU_NAME=haswell and NUMBA_CPU_FEATURES set as docs/ says, it
-times the code that a CPU without AVX-512 gets.
+Needs the `peers` extra.
 """
 
 from collections.abc import Callable, Iterator

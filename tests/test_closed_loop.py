@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from astropy.io import fits
 from fpsframe.modules.simulator.wavefront import von_karman_screen
-from support import EXAMPLES, until
+from support import EXAMPLES, python, speckle, until
 
 from fpsframe import FPS, Stream, call
 
@@ -142,3 +142,43 @@ def test_the_loop_around_hcipy_raises_the_strehl_ratio():
     printed = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
     uncorrected, corrected = map(float, re.findall(r"loop: (\S+)", printed))
     assert uncorrected < 0.1 < 0.6 < corrected
+
+
+def test_no_stage_allocates_for_a_frame(monkeypatch):
+    Stream.create("dm", (11, 11))
+    Stream.create("control", data=np.ones((5, 200), np.float32))
+    Stream.create("modes", data=np.ones((5, 11, 11), np.float32))
+    Stream.create("base", data=np.uint16(1000 + 100 * speckle((80, 80))))
+    sensor = {"n_lenslet": 10, "n_pixel": 8, "noise": 0.1}
+    statistics = {"option.PROCESS": True, "option.TRACEMODE": True}
+    stages = {
+        "simulator": {"sname_dm": "dm", "sname_out": "cam", "rate": 1e4},
+        "acquire": {"sname_in": "cam", "sname_out": "signal"},
+        "normxcorr": {"sname_in": "cam", "sname_base": "base", "sname_out": "a", "corrsize": 5},
+        "xcorr": {"sname_in": "cam", "sname_ref": "base", "sname_out": "b"},
+        "centroider": {"sname_in": "cam", "sname_out": "s", **sensor},
+        "mvm": {"sname_in": "s", "sname_modes": "control", "sname_outmodesval": "e", **statistics},
+        "modalfilter": {"sname_in": "e", "sname_out": "u", "loopON": True},
+        "coeff2map": {"sname_in": "u", "sname_modes": "modes", "sname_out": "map"},
+        "dmcomb": {"sname_in": "map", "sname_out": "dm"},
+    }
+    for before, (module, values) in zip([None, *stages], stages.items(), strict=False):
+        create(module, module, before, **values)
+    counting = """
+        import threading
+        from numba.core.runtime import rtsys
+
+        def count():
+            loop, counts = FPS("dmcomb"), []
+            for _ in range(2):
+                loop.wait(frames=300)
+                counts.append(rtsys.get_allocation_stats().alloc)
+            print(*counts, flush=True)
+
+        threading.Thread(target=count).start()
+        FPS("simulator").run()
+    """
+    monkeypatch.setenv("NUMBA_NRT_STATS", "1")
+    with python(counting) as process:
+        before, after = map(int, process.stdout.readline().split())
+    assert after == before > 0

@@ -1,6 +1,7 @@
 """Being a RUN or CONF process: claiming the record, signals, the log, and a truthful end."""
 
 import faulthandler
+import gc
 import os
 import select
 import signal
@@ -142,7 +143,12 @@ class Process:
         )
         threads = max(thread_count(int(wish)) for wish in wishes)
         os.environ.update(dict.fromkeys(_THREAD_SETTINGS, str(threads)))
-        from ..loop.chain import Chain
+        gc.disable()  # importing numba makes no garbage, but enough objects to set off collections
+        try:
+            from ..loop.chain import Chain
+        finally:
+            gc.freeze()
+            gc.enable()
 
         self._chain = Chain(
             [(member.instance, member.record, member.say) for member in self._members]
@@ -191,8 +197,9 @@ class Process:
 
     def _attend(self, heard: int) -> None:
         status = self._members[0].record.status
+        seconds = _ROUND_SECONDS if self._role == "run" else _CONF_SECONDS
         while True:
-            if select.select([heard], [], [], _ROUND_SECONDS)[0]:
+            if select.select([heard], [], [], seconds)[0]:
                 if not (numbers := os.read(heard, 64)):
                     return
                 if any(number in STOP_SIGNALS for number in numbers):
