@@ -36,7 +36,7 @@ def test_real_matrices_agree_with_numpy(data, gpu, method, file, rank, record_pr
         assert error < 1e-5
         assert not result.inverse[dead].any()
         assert np.abs(result.check - np.diag(~dead)).max() < 1e-5
-    record_property("error", error)
+    record_property("error", float(error))
     cut = pinv(matrix, 0.1, method=method, gpu=gpu)
     assert cut.kept < rank
     assert relative_error(cut.inverse, plain_pinv(matrix, 0.1)) < 1e-5
