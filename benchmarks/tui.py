@@ -10,7 +10,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr, suppress
 from pathlib import Path
 from typing import Any
@@ -188,36 +189,63 @@ def _prioritised(priority: int) -> Iterator[None]:
         os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
 
 
-def _disturbance(camera_priority: int, priority: int) -> None:
-    frames = np.random.default_rng(0).random((8, *SHAPE), np.float32)
-    times: dict[str, list[Any]] = {}
-    own_times: dict[str, list[Any]] = {}
+def _beside_each_view(measure: Callable[[], Any]) -> dict[str, list[Any]]:
+    """In many short rounds, with no panel first and last to show the machine's own spread."""
+    results: dict[str, list[Any]] = defaultdict(list)
+    for _ in range(ROUNDS):
+        results["no panel"].append(measure())
+        with panel(SIZES[1]) as terminal:
+            for view in ("overview", "processes", "streams"):
+                terminal.type(str(VIEWS.index(view) + 1))
+                time.sleep(0.6)
+                results[view].append(measure())
+        results["no panel, again"].append(measure())
+    return results
 
-    def measure(case: str) -> None:
-        with _prioritised(camera_priority):
+
+def _report_pairs(title: str, results: dict[str, list[Any]]) -> None:
+    rows = [
+        [case, *(cell for times in zip(*rounds, strict=True) for cell in percentiles(times))]
+        for case, rounds in results.items()
+    ]
+    report(title, ("beside it", *["p50", "p99", "p99.9"] * 2), rows)
+
+
+def _disturbance_of_a_chain() -> None:
+    """The whole loop is on one core, so that even two cores leave one for the panel."""
+    camera = FPS.create("camera", "simulator", {"sname_out": "a"})
+    values = {"sname_in": "a", "sname_out": "b", "n_lenslet": 10, "n_pixel": 8}
+
+    def measure() -> tuple[Any, Any]:
+        time.sleep(FRAMES / RATE_HZ)
+        intervals = np.array(camera.processinfo.samples(FRAMES).intervals) / 1000
+        latencies = np.array(loop.processinfo.samples(FRAMES).latencies) / 1000
+        return latencies, np.abs(intervals - 1e6 / RATE_HZ)
+
+    with running("centroider", values | {"procinfo.after": "camera"}) as loop:
+        results = _beside_each_view(measure)
+    camera.remove()
+    _report_pairs("A simulator and a centroider as a chain. µs of latency, then jitter.", results)
+
+
+def _disturbance(priority: int) -> None:
+    """On two cores, the panel shares one with the camera's process."""
+    frames = np.random.default_rng(0).random((8, *SHAPE), np.float32)
+
+    def measure() -> tuple[Any, Any]:
+        with _prioritised(priority):
             outputs, latencies, _ = drive("cam", "out", frames, FRAMES, RATE_HZ, SLEEP)
         check(outputs, frames)
-        times.setdefault(case, []).append(latencies)
-        own = np.array(loop.processinfo.samples(FRAMES).latencies) / 1000
-        own_times.setdefault(case, []).append(own)
+        return np.array(loop.processinfo.samples(FRAMES).latencies) / 1000, latencies
 
-    with running(
-        RELAY, {"sname_in": "cam", "sname_out": "out", "procinfo.RTprio": priority}
-    ) as loop:
-        for _ in range(ROUNDS):
-            measure("no panel")
-            with panel(SIZES[1]) as terminal:
-                for view in ("overview", "processes", "streams"):
-                    terminal.type(str(VIEWS.index(view) + 1))
-                    time.sleep(0.6)
-                    measure(view)
-            measure("no panel, again")
-    rows = [[case, *percentiles(own_times[case]), *percentiles(times[case])] for case in times]
-    title = (
-        f"A camera at {RATE_HZ} Hz and RTprio {camera_priority}, and a loop at RTprio {priority}. "
-        "µs from input to output, and then to the output's arrival in the camera's process."
-    )
-    report(title, ("beside it", *["p50", "p99", "p99.9"] * 2), rows)
+    values = {"sname_in": "cam", "sname_out": "out", "procinfo.RTprio": priority}
+    with running(RELAY, values) as loop:
+        if denial := loop.processinfo.message:
+            print(f"\nNot measured: {denial}")
+            return
+        results = _beside_each_view(measure)
+    title = f"A camera and a loop at RTprio {priority}. µs to the output, then to its arrival."
+    _report_pairs(title, results)
 
 
 def main() -> None:
@@ -229,13 +257,9 @@ def main() -> None:
             time.sleep(0.005)
         _load(cam)
         _promptness()
-    _disturbance(0, 0)
-    try:
-        # A real camera does not wait for a repaint.
-        _disturbance(REAL_TIME, 0)
-        _disturbance(REAL_TIME, REAL_TIME)
-    except PermissionError:
-        print("\nNot measured: real-time priority was denied.")
+    _disturbance_of_a_chain()
+    for priority in (0, REAL_TIME):
+        _disturbance(priority)
 
 
 if __name__ == "__main__":
