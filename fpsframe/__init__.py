@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from .plugins.registry import find_module as find_module
     from .plugins.registry import module_names as module_names
     from .plugins.run import Run as Run
-    from .plugins.run import Step as Step
+    from .plugins.step import Step as Step
     from .processinfo.system import process_name as process_name
     from .processinfo.view import ProcessInfo as ProcessInfo
     from .scripts.sessions import run_script as run_script
@@ -68,7 +68,8 @@ _HOMES = {
     ".plugins.conf": ["Conf"],
     ".plugins.module": ["Module"],
     ".plugins.registry": ["find_module", "module_names"],
-    ".plugins.run": ["Run", "Step"],
+    ".plugins.run": ["Run"],
+    ".plugins.step": ["Step"],
     ".processinfo.system": ["process_name"],
     ".processinfo.view": ["ProcessInfo"],
     ".scripts.sessions": ["run_script", "serve"],

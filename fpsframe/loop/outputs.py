@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..errors import FpsError, Refused
 from ..folder import is_file_at
-from ..plugins.run import Output
+from ..plugins.needs import Output
 from ..streams.catalog import stream_path
 from ..streams.mapping import Mapping, create_mapping, new_header, open_mapping
 from ..streams.ownership import own, why_unreplaceable

@@ -8,7 +8,9 @@ from contextlib import suppress
 from ..errors import FpsError, explain
 from ..parameters.schema import attribute, slot_code
 from ..plugins.module import Module
-from ..plugins.run import Host, Run, Step
+from ..plugins.needs import Host
+from ..plugins.run import Run
+from ..plugins.step import Step
 from ..streams.catalog import StreamInfo, stream_info
 from ..streams.port import Stamp
 from ..waits import wait_until

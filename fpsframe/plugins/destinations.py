@@ -14,7 +14,8 @@ from ..streams import files, stacks, transfer
 from ..streams.catalog import stream_path
 from ..streams.mapping import new_header
 from ..streams.ownership import why_taken
-from .run import Output, Run
+from .needs import Output
+from .run import Run
 
 PRINTED = "-"  # no stream can have this name
 

@@ -12,7 +12,8 @@ from ..processinfo.settings import DELAY, IMMEDIATE, SETTINGS
 
 if TYPE_CHECKING:
     from .conf import Conf
-    from .run import Run, Step
+    from .run import Run
+    from .step import Step
 
 MAX_PARAMETERS = 1000
 _OURS = ("procinfo", "fpsframe", "module", "runstart")  # the last three are taken in files

@@ -20,7 +20,8 @@ from ..streams.series import Series
 from . import conf, plots, registry
 from .destinations import PRINTED, Destinations, Written, named_outputs
 from .module import Module
-from .run import Output, Run, set_up
+from .needs import Output
+from .run import Run, set_up
 from .sources import Sources
 
 Progress = Callable[[int, int], None]

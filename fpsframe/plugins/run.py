@@ -1,4 +1,4 @@
-"""`Run`, which a module's RUN function is given, and the `Step` that it returns.
+"""`Run`, which a module's RUN function is given.
 
 RUN only says what it needs, and gets private arrays. Whoever does the step fills and publishes
 them: the loop from and to streams, `fps call` from and to files.
@@ -7,99 +7,27 @@ them: the loop from and to streams, `fps call` from and to files.
 import ctypes
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, Literal, NamedTuple, Protocol, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ..errors import BadInput, FpsError, Timeout, explain
 from ..gpu.devices import gpu_number
-from ..native.bound import Bound
 from ..native.memory import aligned_zeros
 from ..parameters.param import Param, Value, is_input_stream
 from ..parameters.schema import attribute, from_slot, to_slot
 from ..parameters.values import coerce, unknown_key
-from ..processinfo.record import Progress, Status
+from ..processinfo.record import Progress
 from ..processinfo.settings import thread_count
 from ..streams.catalog import StreamInfo
-from ..streams.mapping import Mapping as StreamMapping
 from ..streams.mapping import new_header, scratch_mapping
 from ..streams.port import Port, Stamp
 from ..streams.stacks import Table
 from ..streams.transfer import put
 from .module import Module
-
-
-class Step:
-    """`function(p, *arguments)`, done for each frame; `p` has the parameters as attributes.
-
-    The function fills its outputs in place, and may return False to publish nothing. If it is
-    compiled, no Python runs between a frame and its result.
-    """
-
-    def __init__(self, function: Callable[..., bool | None], *arguments: Any) -> None:
-        self.calls = [(function, arguments)]
-        self.resources: list[Any] = []
-
-    def then(self, function: Callable[..., None], *arguments: Any) -> Self:
-        """Add work that can wait until the outputs are published."""
-        self.calls.append((function, arguments))
-        return self
-
-    def holding(self, resource: Any) -> Self:
-        """Keep something alive while this step is in use, and `close()` it afterwards."""
-        self.resources.append(resource)
-        return self
-
-    def bind(self, record: ctypes.Structure) -> list[Bound]:
-        return [Bound(function, record, *arguments) for function, arguments in self.calls]
-
-    def close(self) -> None:
-        while self.resources:
-            self.resources.pop().close()
-
-
-class Host(Protocol):
-    """What does the step, and so knows where the data is."""
-
-    record: ctypes.Structure
-    status: Status
-    kept: dict[object, Any]
-
-    def info(self, name: str) -> StreamInfo: ...
-    def read(self, name: str) -> tuple[NDArray[Any], int]: ...
-    def left_in(self, name: str) -> NDArray[Any] | None: ...
-    def say(self, text: str) -> None: ...
-    def progress(self, done: int, total: int) -> None: ...
-
-
-class Input(NamedTuple):
-    key: str
-    source: StreamInfo
-    array: NDArray[Any]
-    converts: bool  # RUN chose the dtype, so the stream's own may change
-    stamp: Stamp
-
-
-class Output(NamedTuple):
-    key: str
-    suffix: str
-    array: NDArray[Any]
-    published: Literal["each step", "once", "by the step", "at the end"]
-    port: Port
-    table: Table | None = None
-    scratch: StreamMapping | None = None  # takes an outlet's frames until it has a stream
-
-    def point_at(self, port: Port) -> None:
-        ctypes.pointer(self.port)[0] = port
-
-
-class Recipe(NamedTuple):
-    """How to make the step again when one of the streams that it was built from changes."""
-
-    build: Callable[..., Step]
-    keys: tuple[str, ...]
-    counters: Mapping[str, str]
+from .needs import Host, Input, Output, Recipe
+from .step import Step
 
 
 class Run:
