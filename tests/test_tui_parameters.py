@@ -48,7 +48,7 @@ async def test_an_edit_reaches_the_running_loop_and_a_locked_one_says_why(scale,
         await operator.sees("sname_in: it is not live")
         await operator.press("down", "down", "down", "enter")
         await operator.answer("1000")
-        await operator.sees("1000.0 is[^$]*above[^$]*the maximum, 100")
+        await operator.sees("1000.0 is above[^$]*the maximum, 100")
         await operator.press("backspace", "backspace", "enter")
         await operator.sees(r"▌ +gain +10\.0 +live")
         assert (answer(cam, out, 2) == 20).all()

@@ -87,7 +87,7 @@ class Panel(OrderlyApp):
         self._filter_bar = FilterBar(self._set_filter, self._focus_table)
         yield Horizontal(Label("fps", id="brand"), self._tabs, self._tally, id="top")
         if self._hint:
-            yield Label(self._hint, id="hint", markup=False)
+            yield Label(self._hint, id="banner", markup=False)
         yield self._stage
         yield self._filter_bar
         yield Footer(compact=True, show_command_palette=False)
