@@ -10,6 +10,7 @@ from .fps import FPS
 from .parameters.param import is_input_stream
 from .plugins import once, registry
 from .plugins.destinations import Written
+from .plugins.module import Module
 from .streams import files
 from .streams.catalog import stream_info, stream_path
 from .streams.transfer import load_stream, save_stream
@@ -30,13 +31,15 @@ def call(
     "/" or names one. A required output that is not given is printed as CSV. A module that works
     in time, such as `respmat`, runs on live streams until it ends or the call is interrupted.
     """
-    if not registry.find_module(module).in_time:
-        return once.call(module, values, plot, say, progress)
+    source = registry.locate(module)
+    found = registry.load(source.target)
+    if not found.in_time:
+        return once.call(source, found, values, plot, say, progress)
     if plot:
         raise BadInput(f"{module} draws no plot")
     with ExitStack() as cleanup:
         name = f"call{os.getpid()}-{os.urandom(2).hex()}"
-        streams, saved = _stand_ins(name, module, values, cleanup)
+        streams, saved = _stand_ins(name, module, found, values, cleanup)
         fps = FPS.create(name, module, {**values, **streams})
         cleanup.callback(fps.remove, force=True)
         _run_to_its_end(fps, say, progress)
@@ -47,10 +50,14 @@ def call(
 
 
 def _stand_ins(
-    prefix: str, module: str | os.PathLike[str], values: Mapping[str, object], cleanup: ExitStack
+    prefix: str,
+    module: str | os.PathLike[str],
+    found: Module,
+    values: Mapping[str, object],
+    cleanup: ExitStack,
 ) -> tuple[dict[str, str], dict[str, str]]:
     """A stream for each key that names a file; and the files to save, by stream."""
-    found, streams = registry.find_module(module), dict[str, str]()
+    streams: dict[str, str] = {}
     inputs = [key for key, param in found.params.items() if is_input_stream(param)]
     saved, loaded = {}, set()
     for key, file in values.items():

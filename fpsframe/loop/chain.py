@@ -92,13 +92,13 @@ class Chain:
                 raise error
             if outcome == TOLD_TO_EXIT:
                 return "stopped on request"
+            runner = self._runners[self.at_work]
             if outcome == JOB_DONE:
                 self._say_closing()
-                outputs = self._runners[self.at_work].outputs
-                return f"finished: {programs[self.at_work].finish_job(outputs)}"
+                return f"finished: {programs[self.at_work].finish_job(runner.outputs)}"
             if outcome == COUNT_REACHED:
-                steps = self._runners[self.at_work].status.loopcnt
-                if steps == 1 and self._members[self.at_work][0].module().once:
+                steps = runner.status.loopcnt
+                if steps == 1 and runner.module.once:
                     return "finished"
                 return f"finished after {steps} steps (procinfo.loopcntMax)"
             # Those after it may have to follow a stream that it has just made anew.

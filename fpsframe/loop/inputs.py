@@ -61,11 +61,12 @@ class Tap:
         *,
         calibration: bool,
         in_order: bool = False,
+        counts_when_blank: bool = False,
     ) -> None:
         self.key, self.source, self.calibration = key, source, calibration
         self.path = stream_path(source.name)
         self._array, self._converts = array, converts
-        self._stamp, self._in_order, self.counts_when_blank = stamp, in_order, False
+        self._stamp, self._in_order, self._counts_when_blank = stamp, in_order, counts_when_blank
         self._refused: Mapping | None = None  # kept open, so that its inode is not reused
         mapping = open_mapping(self.path)
         if not self.fits(mapping):
@@ -114,11 +115,11 @@ class Tap:
         except (FpsError, OSError):
             return None
         # A calibration that has never been written is only zeros.
-        is_ready = found.header.cnt0 or self.counts_when_blank or not self.calibration
+        is_ready = found.header.cnt0 or self._counts_when_blank or not self.calibration
         return found if is_ready else None
 
     def follow(self, successor: Mapping) -> None:
-        is_blank = self.counts_when_blank and not successor.header.cnt0
+        is_blank = self._counts_when_blank and not successor.header.cnt0
         successor.port.seen = -1 if is_blank else 0  # whatever it holds is new
         successor.port.preferred_semaphore = self.mapping.port.preferred_semaphore
         self._attach(successor)

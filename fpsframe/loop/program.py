@@ -4,6 +4,7 @@ import ctypes
 import os
 import threading
 from contextlib import suppress
+from functools import partial
 
 from ..errors import FpsError, explain
 from ..parameters.schema import attribute, slot_code
@@ -57,17 +58,16 @@ class Program:
         self.looping, self.last_word = False, ""
 
         trigger, self.taps = run["procinfo.triggersname"], []
+        tap = partial(Tap, counts_when_blank=run.wakes_on_any_change)
         if trigger and not (run.inputs and run.inputs[0].source.name == trigger):
             key, source = "procinfo.triggersname", stream_info(trigger)
-            self.taps.append(Tap(key, source, None, False, Stamp(), calibration=False))
+            self.taps.append(tap(key, source, None, False, Stamp(), calibration=False))
         # A follower in a chain is never behind.
         every_frame = run["procinfo.everyframe"] and not (stage.follows or self.taps)
         self.taps += [
-            Tap(*item, calibration=index > 0, in_order=every_frame and index == 0)
+            tap(*item, calibration=index > 0, in_order=every_frame and index == 0)
             for index, item in enumerate(run.inputs)
         ]
-        for tap in self.taps:
-            tap.counts_when_blank = run.wakes_on_any_change
         if self.taps:
             self.taps[0].mapping.port.preferred_semaphore = run.preferred_semaphore
             host.status.trigger = os.fsencode(self.taps[0].source.name)
@@ -97,8 +97,11 @@ class Program:
         stage.rate = self._address_of(run.rate_key) if run.rate_key else 0
         stage.wakes_on_any_change = run.wakes_on_any_change
         stage.job = ctypes.addressof(run.status.progress) if run.finish else 0
-        if not run.finish:
-            run.progress(0, 0)  # the set-up's
+        self._clear_set_up_progress()
+
+    def _clear_set_up_progress(self) -> None:
+        if not self.run.finish:  # or it is a job's
+            self.run.progress(0, 0)
 
     def _address_of(self, key: str) -> int:
         return int(self._stage.record + getattr(type(self._host.record), attribute(key)).offset)
@@ -158,8 +161,7 @@ class Program:
             self._steps.append(new)
             self._stage.calls = new.address
         self.run.show_counters()
-        if not self.run.finish:
-            self.run.progress(0, 0)
+        self._clear_set_up_progress()
         self._host.say(f"adopted the new {what}")
         # A frame in progress keeps the old step, which is free once the loop has gone round.
         passes = self._stage.passes

@@ -31,7 +31,7 @@ class Runner:
     ) -> None:
         if problems := instance.check(as_run=True).findings.problems:
             raise FpsError("CONF refuses the start", map(str, problems))
-        self._instance, self._block, self._module = instance, instance.block, instance.module()
+        self._instance, self._block, self.module = instance, instance.block, instance.module()
         self._say, self._stage = say, stage
         self.status, self.record = process.status, self._block.fresh_record()
         stage.status, stage.ring = ctypes.addressof(process.status), ctypes.addressof(process.ring)
@@ -98,8 +98,8 @@ class Runner:
         """If it raises, the old program stands."""
         if old:
             old.settle()
-        run, step = set_up(self._module, self._block.state.values, self)
-        program = Program(self._module, run, step, self, self._stage)
+        run, step = set_up(self.module, self._block.state.values, self)
+        program = Program(self.module, run, step, self, self._stage)
         with ExitStack() as undo:
             undo.callback(program.close)
             program.wire(self.outputs)
@@ -153,7 +153,7 @@ class Runner:
         return program
 
     def _set_up_resized(self, program: Program, change: str) -> Program:
-        module = self._module
+        module = self.module
         checked = conf.check(module.params, self._block.state.values, module.conf_function)
         if problems := checked.findings.problems:
             stream_info(program.run.inputs[0].source.name)  # raises if that is the problem

@@ -28,14 +28,13 @@ Progress = Callable[[int, int], None]
 
 
 def call(
-    module: str | os.PathLike[str],
+    source: registry.Source,
+    found: Module,
     values: Mapping[str, object],
     plot: str | os.PathLike[str] | None,
     say: Callable[[str], None],
     progress: Progress,
 ) -> list[Written]:
-    source = registry.locate(module)
-    found = registry.load(source.target)
     schema, refusal = found.schema(source.name), f"cannot call {source.name}"
     given = _values(schema, values, refusal)
     with Sources(say, progress) as sources:

@@ -11,10 +11,9 @@ from fpsframe.native import lanes
 from fpsframe.native.lanes import LANES
 
 from ..counting import tell_when_it_grows
-from ..finite import all_finite
+from ..finite import Floats, all_finite
 from .module import CALIBRATIONS
 
-Floats = NDArray[np.float32]
 _NOTHING, _DARK, _REFERENCE = range(3)
 _LEAST_SIGNIFICANCE = 5  # of the flux, in its own standard errors
 _PIXELS_IN_A_PARTIAL_SUM = 64 * LANES  # float32 keeps its precision over so few

@@ -3,15 +3,12 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fpsframe import Run, Step, compiled
 
 from ..counting import tell_when_it_grows
-from ..finite import all_finite, keep_if_finite
+from ..finite import Floats, all_finite, keep_if_finite
 from .module import CHANNELS
-
-Floats = NDArray[np.float32]
 
 
 @compiled

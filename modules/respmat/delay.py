@@ -5,13 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .pokes import Floats
+
 _SIGNIFICANT = 4.5  # standard errors
 _CLEAR = 8.0
 _SHIFTS = 64
 _NEGLIGIBLE = 0.01  # of the whole answer
-
-
-Floats = NDArray[np.float32]
 
 
 class _Fit(NamedTuple):
