@@ -1,0 +1,1 @@
+"""Streams between hosts, over ZeroMQ."""
