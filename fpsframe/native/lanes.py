@@ -224,6 +224,35 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Typing | None:
     return (types.void(array, types.int64, _lanes), emit) if fits else None
 
 
+def _row_addresses(context: Any, builder: Any, array: Any, args: Any) -> list[Any]:
+    value, start, stride = args
+    starts = (builder.add(start, builder.mul(stride, stride.type(row))) for row in range(LANES))
+    return [_address(context, builder, array, value, at) for at in starts]
+
+
+def _turned(context: Any, builder: Any, array: Any, args: Any) -> list[Any]:
+    rows = [builder.load(at, align=1) for at in _row_addresses(context, builder, array, args)]
+    # Each round exchanges one bit of the row number with the same bit of the lane number.
+    for bit in (8, 4, 2, 1):
+        low = [lane - bit + LANES if lane & bit else lane for lane in range(LANES)]
+        for upper in (row for row in range(LANES) if not row & bit):
+            pair = rows[upper], rows[upper + bit]
+            rows[upper] = builder.shuffle_vector(*pair, _WORDS(low))
+            rows[upper + bit] = builder.shuffle_vector(*pair, _WORDS([n + bit for n in low]))
+    return rows
+
+
+@primitive
+def eight_columns(_: Any, source: Any, start: Any, stride: Any) -> Typing:
+    """Of sixteen rows of float32 that lie a stride apart. Sixteen columns must be readable."""
+    result = types.UniTuple(_lanes, 8)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return context.make_tuple(builder, result, _turned(context, builder, source, args)[:8])
+
+    return result(source, types.int64, types.int64), emit
+
+
 @primitive
 def transpose(
     _: Any, source: Any, start: Any, stride: Any, target: Any, to: Any, to_stride: Any
@@ -231,20 +260,9 @@ def transpose(
     """Copy a 16x16 block of float32, whose rows lie a stride apart, with its axes exchanged."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        def row_address(row: int, array: Any, value: Any, index: Any, step: Any) -> Any:
-            at = builder.add(index, builder.mul(step, step.type(row)))
-            return _address(context, builder, array, value, at)
-
-        rows = [builder.load(row_address(n, source, *args[:3]), align=1) for n in range(LANES)]
-        # Each round exchanges one bit of the row number with the same bit of the lane number.
-        for bit in (1, 2, 4, 8):
-            low = [lane - bit + LANES if lane & bit else lane for lane in range(LANES)]
-            for upper in (row for row in range(LANES) if not row & bit):
-                pair = rows[upper], rows[upper + bit]
-                rows[upper] = builder.shuffle_vector(*pair, _WORDS(low))
-                rows[upper + bit] = builder.shuffle_vector(*pair, _WORDS([n + bit for n in low]))
-        for n, row in enumerate(rows):
-            builder.store(row, row_address(n, target, *args[3:]), align=1)
+        places = _row_addresses(context, builder, target, args[3:])
+        for row, place in zip(_turned(context, builder, source, args[:3]), places, strict=True):
+            builder.store(row, place, align=1)
 
     index = types.int64
     return types.void(source, index, index, target, index, index), emit

@@ -178,15 +178,21 @@ def pointer(_: Any, address: Any) -> Typing:
     return types.voidptr(types.int64), emit
 
 
-@primitive
-def call_c(_: Any, function: Any, arguments: Any) -> Typing:
-    """Call the C function at an address with a tuple of integers or addresses; it gives an int."""
-    word = ir.IntType(64)
-    kind = ir.FunctionType(ir.IntType(32), [word] * len(arguments))
+def _c_caller(result: Any) -> Callable[..., Any]:
+    """Make `call(address, arguments)`, for a C function of a tuple of integers or addresses."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        values = zip(cgutils.unpack_tuple(builder, args[1]), arguments, strict=True)
-        words = [context.cast(builder, value, given, types.int64) for value, given in values]
-        return builder.call(builder.inttoptr(args[0], kind.as_pointer()), words)
+    @primitive
+    def call(_: Any, function: Any, arguments: Any) -> Typing:
+        kind = ir.FunctionType(ir.IntType(result.bitwidth), [ir.IntType(64)] * len(arguments))
 
-    return types.int32(types.int64, arguments), emit
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            values = zip(cgutils.unpack_tuple(builder, args[1]), arguments, strict=True)
+            words = [context.cast(builder, value, given, types.int64) for value, given in values]
+            return builder.call(builder.inttoptr(args[0], kind.as_pointer()), words)
+
+        return result(types.int64, arguments), emit
+
+    return call
+
+
+call_c, call_c_for_word = _c_caller(types.int32), _c_caller(types.int64)

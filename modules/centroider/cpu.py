@@ -30,7 +30,6 @@ class Cells(NamedTuple):
     dark: Floats  # these two are like the frame, or empty
     flat: Floats
     columns: Floats  # scratch: the sum, moment in y and squares of each column of each cell
-    turned: Floats  # scratch
     moments: Floats  # (4, cells)
 
 
@@ -43,7 +42,6 @@ def lay_out(side: int, per_band: int, corners: NDArray[Any], dark: Floats, flat:
         dark,
         flat,
         aligned_zeros((3, whole_vectors(count * side) + LANES), np.float32),
-        aligned_zeros(LANES * LANES, np.float32),
         aligned_zeros((4, count), np.float32),
     )
 
@@ -88,11 +86,11 @@ def _sum_cells(cells: Cells, quantity: int, first: int) -> tuple[Any, Any]:
     """For sixteen cells, the sum of a quantity over their columns, and its moment in x."""
     start = quantity * cells.columns.shape[1] + first * cells.side
     sums = moments = lanes.full(0)
-    for left in range(0, cells.side, LANES):
-        lanes.transpose(cells.columns, start + left, cells.side, cells.turned, 0, LANES)
-        for column in range(min(cells.side - left, LANES)):
-            value = lanes.load(cells.turned, column * LANES)
-            sums, moments = sums + value, moments + value * (left + column)
+    for left in range((cells.side - 1) // 8 * 8, -1, -8):
+        columns = lanes.eight_columns(cells.columns, start + left, cells.side)
+        for column in range(7, -1, -1):
+            if left + column < cells.side:
+                sums, moments = sums + columns[column], moments + sums
     return sums, moments
 
 

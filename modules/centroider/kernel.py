@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple, cast
 
 import numba
@@ -11,9 +12,9 @@ from numpy.typing import ArrayLike, NDArray
 from fpsframe.errors import BadInput
 from fpsframe.gpu.arrays import on_host, within_reach
 from fpsframe.gpu.devices import open_gpu
-from fpsframe.native.bound import Bound, invoke
 from fpsframe.native.compiler import compiled, specialised
 from fpsframe.native.memory import pointer
+from fpsframe.native.shortcut import no_shortcut, shortcut
 
 from ..images import Shape, same_shape_misfit
 from ..mvm.kernel import MVM
@@ -58,14 +59,6 @@ def _centroid_at(
     flux = numba.carray(pointer(places[2]), recipe.allowed.shape, np.float32)
     valid = numba.carray(pointer(places[3]), recipe.allowed.shape, np.uint8)
     centroid(scalars, cells, recipe, frame, slopes, flux, valid)
-
-
-@compiled
-def _do_with(job: int, places_at: int, frame: Any, slopes: Any, flux: Any, valid: Any) -> None:
-    places = numba.carray(pointer(places_at), 4, np.int64)
-    places[0], places[1] = frame.ctypes.data, slopes.ctypes.data
-    places[2], places[3] = flux.ctypes.data, valid.ctypes.data
-    invoke(job)
 
 
 def generator_state(seed: int | None) -> NDArray[np.uint64]:
@@ -154,10 +147,9 @@ class Centroider:
             if self._device is not None
         ]
         self._slope_shape, self._flux_shape = geometry.slope_shape, geometry.flux_shape
-        self._dtype: object = None  # of the frames that the job is bound for
+        self._dtype: object = None  # of the frames that the shortcut takes
         self._finish: Any = None
-        self._places = np.zeros(4, np.int64)
-        self._places_at = self._places.ctypes.data
+        self._shortcut: Callable[[Any], Any] = no_shortcut
         self.lay_out(max(self._dark.shape, self._flat.shape) if listed else geometry.frame_shape)
 
     def lay_out(self, shape: Shape) -> cpu.Cells:
@@ -173,7 +165,8 @@ class Centroider:
                 flat_index = self._origins[:, 1] * columns + self._origins[:, 0]
                 per_band, corners = 1, np.where(inside, flat_index, cpu.OUTSIDE).astype(np.int64)
             self._cells = cpu.lay_out(int(side), int(per_band), corners, self._dark, self._flat)
-            self._shape, self._dtype, self.on_gpu = shape, None, None
+            self._shape, self.on_gpu = shape, None
+            self._dtype, self._shortcut = None, no_shortcut
             if self._device is not None:
                 from .gpu import GpuMoments
 
@@ -192,13 +185,7 @@ class Centroider:
 
     def __call__(self, frame: Any) -> Slopes:
         """For one frame, or a batch (B, rows, columns); then each result has that axis first."""
-        known = type(frame) is np.ndarray and frame.dtype is self._dtype
-        if not (known and frame.shape == self._shape and frame.flags.c_contiguous):
-            return self._for_any(frame)
-        slopes, flux = np.empty(self._slope_shape, _FLOAT), np.empty(self._flux_shape, _FLOAT)
-        valid = np.empty(self._flux_shape, _BOOL)
-        self._do(self._job.address, self._places_at, frame, slopes, flux, valid)
-        return tuple.__new__(Slopes, (slopes, flux, valid))
+        return self._shortcut(frame) or self._for_any(frame)
 
     def _for_any(self, frame: Any) -> Slopes:
         frame = within_reach(frame, "the frame", self._device)
@@ -218,23 +205,22 @@ class Centroider:
                 self._finish = self._finish or specialised(finish_into, *arguments)
                 self._finish(*arguments)
         else:
-            for each in zip(frames, slopes, flux, valid, strict=True):
-                self._bind(*each)
-                self._do(self._job.address, self._places_at, *each)
+            for n, one in enumerate(frames):
+                self._open_shortcut(one, slopes[n], flux[n], valid[n])
+                slopes[n], flux[n], valid[n] = self._shortcut(one)
         return Slopes(slopes, flux, valid) if is_batch else Slopes(slopes[0], flux[0], valid[0])
 
-    def _bind(self, frame: NDArray[Any], *outputs: NDArray[Any]) -> None:
-        """Hand over once all that stays the same: that takes longer than a small frame does."""
+    def _open_shortcut(self, frame: NDArray[Any], *results: NDArray[Any]) -> None:
         if frame.dtype is not self._dtype:
             fixed = (self.scalars, self._cells, self.recipe, self._shape, np.empty(0, frame.dtype))
-            self._job = Bound(_centroid_at, *fixed, self._places)
-            self._do = specialised(_do_with, self._job.address, self._places_at, frame, *outputs)
+            self._shortcut = shortcut(_centroid_at, fixed, frame, results, Slopes)
             self._dtype = frame.dtype
 
     def close(self) -> None:
         if self._filter:
             self._filter.close()
-            self.recipe, self._dtype = self.recipe._replace(filter=0), None
+            self.recipe = self.recipe._replace(filter=0)
+            self._dtype, self._shortcut = None, no_shortcut
 
 
 def _objections(

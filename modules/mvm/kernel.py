@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+from collections.abc import Callable
 from ctypes import c_int64
 from typing import TYPE_CHECKING, Any, Self
 
@@ -14,6 +15,7 @@ from fpsframe.gpu.arrays import on_host, to_host
 from fpsframe.native.bound import invoke
 from fpsframe.native.compiler import compiled, specialised
 from fpsframe.native.memory import copy_bytes, pointer, viewer
+from fpsframe.native.shortcut import no_shortcut, shortcut
 
 from ..finite import all_finite
 from .cpu import CpuProduct
@@ -112,6 +114,7 @@ class MVM:
         self.plan = ctypes.addressof(self._plan)  # for `apply` in compiled code
         self._accepted_dtype: object = None
         self._accepted_shape: tuple[int, ...] = ()
+        self._shortcut: Callable[[Any], Any] = no_shortcut
         self._product.multiply()
 
     @property
@@ -121,6 +124,10 @@ class MVM:
 
     def __call__(self, x: ArrayLike, intot: float = 1.0) -> NDArray[np.float32]:
         """The output; all NaN if any of it is not finite, or if `intot` is not positive."""
+        out: NDArray[np.float32] | None = self._shortcut(x) if intot == 1.0 else None
+        return self._for_any(x, intot) if out is None else out
+
+    def _for_any(self, x: ArrayLike, intot: float) -> NDArray[np.float32]:
         x = np.asarray(x, order="C") if type(x) is np.ndarray else to_host(x)
         if x.dtype is not self._accepted_dtype or x.shape != self._accepted_shape:
             x = self._checked(x)
@@ -138,12 +145,15 @@ class MVM:
         if x.dtype is not self._accepted_dtype or x.shape != self._accepted_shape:
             out = np.empty(self.output_shape, _FLOAT32)
             self._apply = specialised(apply, self.plan, x, 1.0, out)
+            if isinstance(self._product, CpuProduct):
+                fixed = (self.plan, np.empty(0, x.dtype), x.size, out.size)
+                self._shortcut = shortcut(_apply_at, fixed, x, [out])
         self._accepted_dtype, self._accepted_shape = x.dtype, x.shape
         return x
 
     def close(self) -> None:
         """Give back threads or the card now, rather than when this is collected."""
-        self.plan, self._accepted_dtype = 0, None
+        self.plan, self._accepted_dtype, self._shortcut = 0, None, no_shortcut
         self._product.close()
 
     def __enter__(self) -> Self:
@@ -253,3 +263,10 @@ def apply(plan_address: int, frame: NDArray[Any], intot: float, out: NDArray[np.
         _gather(plan, pixels, intot)
     invoke(plan.multiply)
     return _scatter(plan, _floats(out.ctypes.data, out.size))
+
+
+@compiled
+def _apply_at(plan_address: int, like: Any, inputs: int, outputs: int, places: Any) -> None:
+    out = _floats(places[1], outputs)
+    if not apply(plan_address, numba.carray(pointer(places[0]), inputs, like.dtype), 1.0, out):
+        out[:] = np.nan
