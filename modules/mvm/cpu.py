@@ -1,7 +1,8 @@
 """The product on the CPU, with the matrix stored so that memory is read in one sweep.
 
-Usually a vector holds sixteen columns of a row. If the rows are short, adding up each one's lanes
-would take longer than the rest, so a vector then holds sixteen rows of a column.
+Rows go in tall blocks of 64, where a vector holds sixteen rows of a column: the input is read
+least often that way, and no lanes are added up. Of the rows left over, a vector holds sixteen
+columns of one.
 """
 
 from typing import Any
@@ -16,12 +17,13 @@ from fpsframe.native.lanes import LANES
 from fpsframe.native.memory import aligned_zeros
 from fpsframe.native.team import Team, even_shares
 
-_BLOCK_ROWS = 8
-_TALL_BLOCK_ROWS = 4 * LANES
-_LANE_SUM_COST = 4  # in vectors multiplied
-_MOST_TALL_COLUMNS = 512  # each row has then a single sum, which loses precision as it grows
+_TALL_ROWS = 4 * LANES
+_WIDE_ROWS = 4
+_RUN_COLUMNS = 128  # summed apart, since one long float32 sum loses precision
 _PREFETCH_AHEAD = 1024  # elements
 _LEAST_BYTES_PER_THREAD = 128 * 1024  # below this, handing over costs more than it saves
+
+Floats = NDArray[np.float32]
 
 
 class CpuProduct:
@@ -32,99 +34,102 @@ class CpuProduct:
     def __init__(self, weights: NDArray[Any], threads: int) -> None:
         rows, columns = weights.shape
         self.x = aligned_zeros(lanes.whole_vectors(columns), np.float32)
-        self.y = aligned_zeros(rows + -rows % _TALL_BLOCK_ROWS, np.float32)
+        self.y = aligned_zeros(rows, np.float32)
         threads = min(threads, weights.nbytes // _LEAST_BYTES_PER_THREAD)
-        wide_cost = rows * (self.x.size + _LANE_SUM_COST * LANES)
-        if columns <= _MOST_TALL_COLUMNS and self.y.size * columns < wide_cost:
-            jobs = [
-                Bound(_multiply_tall, _by_columns(weights[share]), self.x[:columns], self.y[share])
-                for share in even_shares(self.y.size, threads, _TALL_BLOCK_ROWS)
-            ]
-        else:
-            jobs = [
-                Bound(_multiply, _interleaved(weights[share]), self.x, self.y[:rows][share])
-                for share in even_shares(rows, threads, _BLOCK_ROWS)
-            ]
+        jobs = [
+            Bound(_multiply, _packed(weights[share]), self.x, columns, self.y[share], _new_switch())
+            for share in even_shares(rows, threads, _WIDE_ROWS)
+        ]
         self._team = Team(jobs)
         self.multiply, self.close = self._team.together, self._team.close
 
 
-def _interleaved(weights: NDArray[Any]) -> NDArray[Any]:
-    """Whole blocks as (block, vector, row, lane), then the odd rows as they are."""
+def _new_switch() -> NDArray[np.bool_]:
+    return aligned_zeros(1, np.bool_)  # each thread's on a cache line of its own
+
+
+def _packed(weights: NDArray[Any]) -> NDArray[Any]:
+    """Tall blocks as (column, row), wide ones as (vector, row, lane), then rows as they are."""
     rows, columns = weights.shape
-    vectors, blocks = -(-columns // LANES), rows // _BLOCK_ROWS
-    packed = aligned_zeros((rows, vectors * LANES), weights.dtype)
-    packed[:, :columns] = weights
-    for block in packed[: blocks * _BLOCK_ROWS].reshape(blocks, _BLOCK_ROWS, vectors, LANES):
+    tall_rows, width = rows - rows % _TALL_ROWS, lanes.whole_vectors(columns)
+    packed = aligned_zeros(tall_rows * columns + (rows - tall_rows) * width, weights.dtype)
+    blocks = tall_rows // _TALL_ROWS
+    tall = packed[: tall_rows * columns].reshape(blocks, columns, _TALL_ROWS)
+    tall[:] = weights[:tall_rows].reshape(blocks, _TALL_ROWS, columns).swapaxes(1, 2)
+    rest = packed[tall.size :].reshape(rows - tall_rows, width)
+    rest[:, :columns] = weights[tall_rows:]
+    for first in range(0, len(rest) - _WIDE_ROWS + 1, _WIDE_ROWS):
+        block = rest[first : first + _WIDE_ROWS].reshape(_WIDE_ROWS, width // LANES, LANES)
         block.ravel()[:] = block.swapaxes(0, 1).flatten()
-    return _as_numba_takes_it(packed)
-
-
-def _by_columns(weights: NDArray[Any]) -> NDArray[Any]:
-    """As (block, column, row), with rows of zeros to fill the last block."""
-    rows, columns = weights.shape
-    blocks = -(-rows // _TALL_BLOCK_ROWS)
-    packed = aligned_zeros((blocks, columns, _TALL_BLOCK_ROWS), weights.dtype)
-    whole = np.pad(weights, ((0, -rows % _TALL_BLOCK_ROWS), (0, 0)))
-    packed[:] = whole.reshape(blocks, _TALL_BLOCK_ROWS, columns).swapaxes(1, 2)
-    return _as_numba_takes_it(packed)
-
-
-def _as_numba_takes_it(packed: NDArray[Any]) -> NDArray[Any]:
-    return packed.ravel().view(np.uint16 if packed.dtype == np.float16 else np.float32)
+    return packed.view(np.uint16 if packed.dtype == np.float16 else np.float32)
 
 
 @inlined
-def _accumulate(weights: NDArray[Any], at: int, inputs: Any, sums: Any) -> Any:
-    lanes.prefetch(weights, at + _PREFETCH_AHEAD)
-    return sums + inputs * lanes.load_weights(weights, at)
+def _add_products(weights: NDArray[Any], at: int, inputs: Any, sums: Any) -> Any:
+    """Four vectors of weights, each with its own input and its own sum."""
+    for vector in range(4):
+        lanes.prefetch(weights, at + vector * LANES + _PREFETCH_AHEAD)
+    return (
+        sums[0] + inputs[0] * lanes.load_weights(weights, at),
+        sums[1] + inputs[1] * lanes.load_weights(weights, at + LANES),
+        sums[2] + inputs[2] * lanes.load_weights(weights, at + 2 * LANES),
+        sums[3] + inputs[3] * lanes.load_weights(weights, at + 3 * LANES),
+    )
+
+
+@inlined
+def _four(vector: Any) -> Any:
+    return vector, vector, vector, vector
+
+
+@inlined
+def _tall_block(weights: NDArray[Any], x: Floats, columns: int, y: Floats, row: int) -> None:
+    a = b = c = d = lanes.full(0)
+    for first in range(0, columns, _RUN_COLUMNS):
+        run = _four(lanes.full(0))
+        for column in range(first, min(first + _RUN_COLUMNS, columns)):
+            inputs = _four(lanes.full(x[np.uint64(column)]))
+            run = _add_products(weights, row * columns + column * _TALL_ROWS, inputs, run)
+        a, b, c, d = a + run[0], b + run[1], c + run[2], d + run[3]
+    for part, sums in enumerate((a, b, c, d)):
+        lanes.store(y, row + part * LANES, sums)
+
+
+@inlined
+def _wide_block(weights: NDArray[Any], start: int, x: Floats, y: Floats, row: int) -> None:
+    sums = _four(lanes.full(0))
+    for column in range(0, x.size, LANES):
+        inputs = _four(lanes.load(x, column))
+        sums = _add_products(weights, start + column * _WIDE_ROWS, inputs, sums)
+    for part, one in enumerate(sums):
+        y[row + part] = lanes.total(one)
+
+
+@inlined
+def _one_row(weights: NDArray[Any], start: int, x: Floats) -> Any:
+    sums, fours = _four(lanes.full(0)), x.size - x.size % (4 * LANES)
+    for at in range(0, fours, 4 * LANES):
+        first, second = lanes.load(x, at), lanes.load(x, at + LANES)
+        inputs = first, second, lanes.load(x, at + 2 * LANES), lanes.load(x, at + 3 * LANES)
+        sums = _add_products(weights, start + at, inputs, sums)
+    total = sums[0] + sums[1] + sums[2] + sums[3]
+    for at in range(fours, x.size, LANES):
+        total += lanes.load(x, at) * lanes.load_weights(weights, start + at)
+    return lanes.total(total)
 
 
 @lean
-def _multiply(weights: NDArray[Any], x: NDArray[np.float32], y: NDArray[np.float32]) -> None:
-    at = 0
-    for first in range(0, y.size - _BLOCK_ROWS + 1, _BLOCK_ROWS):
-        s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = lanes.full(0)
-        for column in range(0, x.size, LANES):
-            inputs = lanes.load(x, column)
-            s0 = _accumulate(weights, at, inputs, s0)
-            s1 = _accumulate(weights, at + LANES, inputs, s1)
-            s2 = _accumulate(weights, at + 2 * LANES, inputs, s2)
-            s3 = _accumulate(weights, at + 3 * LANES, inputs, s3)
-            s4 = _accumulate(weights, at + 4 * LANES, inputs, s4)
-            s5 = _accumulate(weights, at + 5 * LANES, inputs, s5)
-            s6 = _accumulate(weights, at + 6 * LANES, inputs, s6)
-            s7 = _accumulate(weights, at + 7 * LANES, inputs, s7)
-            at += _BLOCK_ROWS * LANES
-        for row, sums in enumerate((s0, s1, s2, s3, s4, s5, s6, s7)):
-            y[first + row] = lanes.total(sums)
-    for row in range(y.size - y.size % _BLOCK_ROWS, y.size):
-        # Four sums, or each product would wait for the one before.
-        s0 = s1 = s2 = s3 = lanes.full(0)
-        fours = x.size - x.size % (4 * LANES)
-        for column in range(0, fours, 4 * LANES):
-            s0 = _accumulate(weights, at, lanes.load(x, column), s0)
-            s1 = _accumulate(weights, at + LANES, lanes.load(x, column + LANES), s1)
-            s2 = _accumulate(weights, at + 2 * LANES, lanes.load(x, column + 2 * LANES), s2)
-            s3 = _accumulate(weights, at + 3 * LANES, lanes.load(x, column + 3 * LANES), s3)
-            at += 4 * LANES
-        for column in range(fours, x.size, LANES):
-            s0 = _accumulate(weights, at, lanes.load(x, column), s0)
-            at += LANES
-        y[row] = lanes.total(s0 + s1 + s2 + s3)
-
-
-@lean
-def _multiply_tall(weights: NDArray[Any], x: NDArray[np.float32], y: NDArray[np.float32]) -> None:
-    at = 0
-    for first in range(0, y.size, _TALL_BLOCK_ROWS):
-        s0 = s1 = s2 = s3 = lanes.full(0)
-        for column in range(x.size):
-            inputs = lanes.full(x[column])
-            s0 = _accumulate(weights, at, inputs, s0)
-            s1 = _accumulate(weights, at + LANES, inputs, s1)
-            s2 = _accumulate(weights, at + 2 * LANES, inputs, s2)
-            s3 = _accumulate(weights, at + 3 * LANES, inputs, s3)
-            at += _TALL_BLOCK_ROWS
-        for part, sums in enumerate((s0, s1, s2, s3)):
-            lanes.store(y, first + part * LANES, sums)
+def _multiply(weights: NDArray[Any], x: Floats, columns: int, y: Floats, backwards: Any) -> None:
+    """Blocks are taken each way in turn, so that those which were last are still in the cache."""
+    backwards[0] = not backwards[0]
+    tall, wide = y.size // _TALL_ROWS, y.size % _TALL_ROWS // _WIDE_ROWS
+    tall_rows = tall * _TALL_ROWS
+    for turn in range(tall + wide):
+        block = tall + wide - 1 - turn if backwards[0] else turn
+        if block < tall:
+            _tall_block(weights, x, columns, y, block * _TALL_ROWS)
+        else:
+            row = (block - tall) * _WIDE_ROWS
+            _wide_block(weights, tall_rows * columns + row * x.size, x, y, tall_rows + row)
+    for row in range(y.size - y.size % _WIDE_ROWS, y.size):
+        y[row] = _one_row(weights, tall_rows * columns + (row - tall_rows) * x.size, x)
