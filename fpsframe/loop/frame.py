@@ -8,6 +8,7 @@ from ..native.memory import copy_bytes, fence, load, store, swap_if
 from ..processinfo.record import ORDER_PAUSE, ORDER_RUN, RING_LENGTH, UNKNOWN
 from ..processinfo.settings import DELAY, IMMEDIATE, LIMIT_PAUSES
 from ..streams.backlog import take_next
+from ..streams.loans import lend_or_take, loan_at
 from ..streams.port import header_at, port_at, stamp_at
 from ..streams.reading import TORN, take
 from ..streams.waiting import note_arrival
@@ -44,9 +45,11 @@ def refresh_parameters(stage: Stage) -> bool:
 
 
 @compiled
-def _fetch(feed: Feed, patience: int) -> int:
+def _fetch(feed: Feed, patience: int, is_trigger: bool) -> int:
     if feed.in_order:
         advance = take_next(feed.port, feed.target, patience)
+    elif feed.loan:
+        advance = lend_or_take(feed.port, feed.target, patience, loan_at(feed.loan), is_trigger)
     else:
         advance = take(feed.port, feed.target, patience)
     if advance != TORN:
@@ -66,8 +69,8 @@ def _refresh_inputs(stage: Stage, first: int) -> bool:
         port = port_at(feed.port)
         if feed.every_step or load(header_at(port.header), "cnt0") != port.seen:
             if feed.convert:
-                _fetch(feed, _PATIENCE_WITH_AN_OLD_COPY)
-            elif _fetch(feed, _PATIENCE) == TORN:
+                _fetch(feed, _PATIENCE_WITH_AN_OLD_COPY, False)
+            elif _fetch(feed, _PATIENCE, False) == TORN:
                 return False
     return True
 
@@ -132,7 +135,7 @@ def do_frame(stage: Stage, mode: int, computing: bool, started: int) -> int:
     if mode not in (IMMEDIATE, DELAY):
         cause = feed_at(stage.feeds).port
         sent_before = port_at(cause).writetime
-        advance = _fetch(feed_at(stage.feeds), _PATIENCE)
+        advance = _fetch(feed_at(stage.feeds), _PATIENCE, True)
         if advance == TORN:
             return NO_FRAME
         # Some writers keep no time, or leave the last one.
@@ -150,6 +153,9 @@ def do_frame(stage: Stage, mode: int, computing: bool, started: int) -> int:
     outcome = invoke(integer_at(calls).value) if computing else FALSE
     if outcome == RAISED:
         return STEP_RAISED
+    if cause and feed_at(stage.feeds).loan and loan_at(feed_at(stage.feeds).loan).torn:
+        status.missed += advance
+        return NO_FRAME
     if outcome == TRUE:
         _copy_outputs(stage)
     # Counted while the flags are up, so that the counts and the outputs agree for any reader.

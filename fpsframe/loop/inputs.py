@@ -13,6 +13,7 @@ from ..native.bound import Bound
 from ..native.compiler import compiled
 from ..native.memory import CACHE_LINE, aligned_zeros
 from ..streams.catalog import StreamInfo, stream_path
+from ..streams.loans import Loan
 from ..streams.mapping import Mapping, open_mapping
 from ..streams.ownership import run_writer
 from ..streams.port import Stamp
@@ -58,6 +59,7 @@ class Tap:
         array: NDArray[Any] | None,
         converts: bool,
         stamp: Stamp,
+        loan: Loan | None = None,
         *,
         calibration: bool,
         in_order: bool = False,
@@ -65,7 +67,7 @@ class Tap:
     ) -> None:
         self.key, self.source, self.calibration = key, source, calibration
         self.path = stream_path(source.name)
-        self._array, self._converts = array, converts
+        self._array, self._converts, self._loan = array, converts, loan
         self._stamp, self._in_order, self._counts_when_blank = stamp, in_order, counts_when_blank
         self._refused: Mapping | None = None  # kept open, so that its inode is not reused
         mapping = open_mapping(self.path)
@@ -85,6 +87,13 @@ class Tap:
             arrays = (self._landing, array.ravel(), *([_float16_table()] if half else []))
             self._converter = Bound(_look_up if half else _convert, *arrays)
 
+    def _loan_address(self) -> int:
+        if self._loan is None:
+            return 0
+        self._loan.pixels = 0  # it may point into the stream before this one
+        lends = not (self._converter or self._in_order) and self._loan.accepts(self.mapping.pixels)
+        return ctypes.addressof(self._loan) if lends else 0
+
     def fits(self, mapping: Mapping) -> bool:
         if self._array is None:
             return True
@@ -101,6 +110,7 @@ class Tap:
             every_step=not self.calibration or self.mapping.pixels.nbytes <= CACHE_LINE,
             in_order=self._in_order,
             stamp=ctypes.addressof(self._stamp),
+            loan=self._loan_address(),
         )
 
     def is_current(self) -> bool:

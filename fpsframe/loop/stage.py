@@ -19,6 +19,7 @@ class Feed(ctypes.Structure):
         ("every_step", c_int64),  # copied even if its count has not moved
         ("in_order", c_int64),  # no frame is passed over while it can still be had
         ("stamp", c_int64),
+        ("loan", c_int64),  # 0 unless the step can read a frame in its stream
     )
 
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from ..processinfo.record import Status
 from ..streams.catalog import StreamInfo
+from ..streams.loans import Loan
 from ..streams.mapping import Mapping as StreamMapping
 from ..streams.port import Port, Stamp
 from ..streams.stacks import Table
@@ -34,6 +35,7 @@ class Input(NamedTuple):
     array: NDArray[Any]
     converts: bool  # RUN chose the dtype, so the stream's own may change
     stamp: Stamp
+    loan: Loan | None
 
 
 class Output(NamedTuple):

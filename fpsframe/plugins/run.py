@@ -21,6 +21,7 @@ from ..parameters.values import coerce, unknown_key
 from ..processinfo.record import Progress
 from ..processinfo.settings import thread_count
 from ..streams.catalog import StreamInfo
+from ..streams.loans import Loan
 from ..streams.mapping import new_header, scratch_mapping
 from ..streams.port import Port, Stamp
 from ..streams.stacks import Table
@@ -79,11 +80,14 @@ class Run:
             return self.source(key) if self[key] else None
         return None
 
-    def input(self, key: str, dtype: DTypeLike | None = None) -> NDArray[Any]:
+    def input(
+        self, key: str, dtype: DTypeLike | None = None, *, loan: Loan | None = None
+    ) -> NDArray[Any]:
         """An array that holds the stream's newest whole frame at each step.
 
         The first input triggers the loop. The others, such as a dark, are copied when they change.
-        `dtype` converts; by default only float16 is, to float32.
+        `dtype` converts; by default only float16 is, to float32. With a `loan`, the trigger's
+        frames may be left in their stream: see streams/loans.py.
         """
         for known in self.inputs if self.is_set_up else ():
             if known.key == key and (dtype is None or known.array.dtype == dtype):
@@ -99,7 +103,7 @@ class Run:
         except Timeout:
             if self.inputs:  # a camera that died in mid-frame must not block the start
                 raise
-        self.inputs.append(Input(key, source, array, dtype is not None, Stamp()))
+        self.inputs.append(Input(key, source, array, dtype is not None, Stamp(), loan))
         return array
 
     def read(self, key: str) -> NDArray[Any]:
