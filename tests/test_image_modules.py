@@ -69,7 +69,7 @@ def test_a_centroider_and_an_mvm_share_a_process(start, gpu, rng):
         np.testing.assert_allclose(
             answer(cam, command, camera(seed=seed))[0], modes @ slopes, atol=1e-4
         )
-    assert mvm["status.path"] == ("cpu" if gpu is None else "graph")
+    until(lambda: mvm["status.path"] == ("cpu" if gpu is None else "chain"))
 
 
 @pytest.mark.parametrize("named", ["", "ref"])

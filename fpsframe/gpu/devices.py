@@ -3,9 +3,10 @@
 import ctypes
 import importlib.util
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..errors import NotFound
+from .cards import Card
 
 
 class Gpu(NamedTuple):
@@ -45,8 +46,8 @@ def why_unavailable(number: int) -> str | None:
     return f"GPU {number} is not available: {', and '.join(reasons)}" if reasons else None
 
 
-def open_gpu(number: int) -> Any:
-    """The `cupy.cuda.Device`, or an error that says what is missing."""
+def open_gpu(number: int) -> Card:
+    """The card, or an error that says what is missing."""
     if reason := why_unavailable(number):
         raise NotFound(reason)
     import cupy
@@ -57,7 +58,7 @@ def open_gpu(number: int) -> Any:
         raise NotFound(f"GPU {number} is not available: {error}") from None
     if not 0 <= number < count:
         raise NotFound(f"GPU {number} is not available: CUDA sees {count}, numbered from 0")
-    return cupy.cuda.Device(number)
+    return Card(number)
 
 
 def list_gpus() -> list[Gpu]:

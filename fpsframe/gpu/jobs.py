@@ -3,16 +3,17 @@
 import functools
 import weakref
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..native.bound import Bound
 from ..native.compiler import compiled
-from ..native.memory import call_c
-from .devices import driver_function
+from .cards import Card
+from .launches import KernelCall, Launch, launch_kernel
 from .queues import Queue, check, copy, drain, enter, new_queue
+from .tenancy import Tenant
 from .uploads import Uploader, page_lock, upload_threads
 
 _TARGET, _SOURCE, _BYTES = range(3)
@@ -20,32 +21,15 @@ _TARGET, _SOURCE, _BYTES = range(3)
 Shape = tuple[int, ...]
 
 
-class Launch(NamedTuple):
-    kernel: Any  # a cupy.RawKernel
-    grid: tuple[int, int]
-    threads: int
-    shared_bytes: int = 0
-    together: bool = False  # the blocks wait for each other, so all must be on the card at once
-
-
 @compiled
-def _run(queue: Queue, call: int, launch: Any, parameters: Any, copies: Any) -> None:
+def _run(queue: Queue, call: KernelCall, copies: Any) -> None:
     """The first of the copies comes before the kernel."""
-    function, across, down, threads, shared_bytes = launch
     check(enter(queue))
     check(copy(queue, copies[0, _TARGET], copies[0, _SOURCE], copies[0, _BYTES]))
-    shape = (function, across, down, 1, threads, 1, 1, shared_bytes)
-    check(call_c(call, (*shape, queue.stream, parameters.ctypes.data, 0)))
+    check(launch_kernel(queue, call))
     for back in copies[1:]:
         check(copy(queue, back[_TARGET], back[_SOURCE], back[_BYTES]))
     check(drain(queue))
-
-
-def _by_value(argument: Any) -> NDArray[Any]:
-    if isinstance(argument, np.ndarray | np.generic):
-        return np.asarray(argument)
-    arrays = argument if isinstance(argument, tuple) else (argument,)
-    return np.array([array.data.ptr for array in arrays], np.int64)
 
 
 class CardJob(Bound):
@@ -53,8 +37,7 @@ class CardJob(Bound):
 
     like: the shape and dtype of the frames.
     results: the shapes of float32 arrays that the kernel fills.
-    arguments: an array on the card is a pointer, and a tuple of them a structure of pointers.
-        NumPy's scalars and arrays go by value, and an array is read anew at each launch.
+    arguments: as for `KernelCall`.
     """
 
     def __init__(
@@ -62,27 +45,16 @@ class CardJob(Bound):
     ) -> None:
         import cupy
 
-        from .tenancy import Tenant
-
-        self._like, self._device = like, cupy.cuda.Device()
+        self._like, self._device = like, Card()
         # A resident kernel in this process would leave no room for this one.
         weakref.finalize(self, Tenant(self._device, None, insists=False).leave)
         self._results = [cupy.empty(shape, np.float32) for shape in results]
         self._frames = np.zeros(1, np.int64)
-        values = [self._frames, *map(_by_value, (*self._results, *arguments))]
-        self._in_use: list[Any] = [launch, arguments, values]
+        call = KernelCall(launch, self._frames, *self._results, *arguments)
+        self._in_use: list[Any] = []
         copies = [(0, 0, 0), *((0, result.data.ptr, result.nbytes) for result in self._results)]
         self._copies = np.array(copies, np.int64)
-        call = "cuLaunchCooperativeKernel" if launch.together else "cuLaunchKernel"
-        super().__init__(
-            _run,
-            new_queue(),
-            driver_function(call),
-            (launch.kernel.kernel.ptr, *launch.grid, launch.threads, launch.shared_bytes),
-            np.array([value.ctypes.data for value in values]),
-            self._copies,
-        )
-        cupy.cuda.get_current_stream().synchronize()  # the arguments may still be on their way
+        super().__init__(_run, new_queue(), call, self._copies)
 
     @functools.cached_property
     def _landing(self) -> Any:

@@ -10,23 +10,22 @@ from .devices import driver_function
 _NOT_READY = 600
 _DRIVER_CALLS = (
     *("cuCtxSetCurrent", "cuMemcpyAsync", "cuGraphLaunch"),
-    *("cuStreamQuery", "cuStreamSynchronize"),
+    *("cuStreamQuery", "cuStreamSynchronize", "cuEventRecord", "cuEventSynchronize"),
 )
 
 
 class Queue(ctypes.Structure):
-    _fields_ = tuple((name, c_int64) for name in ("context", "stream", *_DRIVER_CALLS))
+    _fields_ = tuple((name, c_int64) for name in ("context", "stream", "event", *_DRIVER_CALLS))
 
 
 def new_queue() -> Queue:
     """On the current device, and waiting for no other work. `owner` is its CuPy stream."""
     import cupy
 
-    stream = cupy.cuda.Stream(non_blocking=True)
-    queue = Queue(
-        cupy.cuda.driver.ctxGetCurrent(), stream.ptr, *map(driver_function, _DRIVER_CALLS)
-    )
-    queue.owner = stream
+    stream, event = cupy.cuda.Stream(non_blocking=True), cupy.cuda.Event(disable_timing=True)
+    calls = map(driver_function, _DRIVER_CALLS)
+    queue = Queue(cupy.cuda.driver.ctxGetCurrent(), stream.ptr, event.ptr, *calls)
+    queue.owner, queue.event_owner = stream, event
     return queue
 
 
@@ -51,6 +50,17 @@ def copy(queue: Queue, target: int, source: int, count: int) -> int:
 @compiled
 def launch_graph(queue: Queue, graph: int) -> int:
     return int(call_c(queue.cuGraphLaunch, (graph, queue.stream)))
+
+
+@compiled
+def mark(queue: Queue) -> int:
+    return int(call_c(queue.cuEventRecord, (queue.event, queue.stream)))
+
+
+@compiled
+def await_mark(queue: Queue) -> int:
+    """Wait for the work before the last `mark`, and not for what came after it."""
+    return int(call_c(queue.cuEventSynchronize, (queue.event,)))
 
 
 @compiled

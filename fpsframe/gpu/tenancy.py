@@ -8,10 +8,11 @@ tenant is allowed one only while it is alone.
 import functools
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
-import pynvml
+from .cards import nvml_handle
 
 _LOOK_PERIOD_SECONDS = 0.1
 
@@ -37,6 +38,17 @@ class Tenant:
         self._card.review()
 
 
+@contextmanager
+def visiting(device: Any) -> Iterator[None]:
+    """For a driver call that would wait for this process's resident kernel to end."""
+    tenant = Tenant(device, None, insists=False)
+    try:
+        with device:
+            yield
+    finally:
+        tenant.leave()
+
+
 class _Card:
     def __init__(self, bus: str) -> None:
         self.lock = threading.RLock()
@@ -60,15 +72,13 @@ class _Card:
                 if tenant.allow:
                     tenant.allow(len(self.tenants) == 1 and (tenant.insists or self._only_ours()))
 
-    @functools.cached_property
-    def _handle(self) -> Any:
-        pynvml.nvmlInit()
-        return pynvml.nvmlDeviceGetHandleByPciBusId(self._bus)
-
     def _only_ours(self) -> bool:
+        import pynvml
+
         try:
-            computing = pynvml.nvmlDeviceGetComputeRunningProcesses(self._handle)
-            drawing = pynvml.nvmlDeviceGetGraphicsRunningProcesses(self._handle)
+            handle = nvml_handle(self._bus)
+            computing = pynvml.nvmlDeviceGetComputeRunningProcesses(handle)
+            drawing = pynvml.nvmlDeviceGetGraphicsRunningProcesses(handle)
         except pynvml.NVMLError:
             return False
         # None at all means that this container is not shown them.

@@ -7,11 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..errors import FpsError
 from ..native.bound import Bound
 from ..native.compiler import compiled
 from ..native.memory import copy_bytes
 from ..native.team import Team, even_shares
+from ..streams.loans import Loan
+from .cards import Card
 from .queues import Queue, check, copy, drain, enter, new_queue
+from .tenancy import visiting
 
 _PIECE_BYTES = 2**20
 _LEAST_BYTES_PER_THREAD = 2 * 2**20
@@ -29,9 +33,33 @@ def page_lock(array: NDArray[Any]) -> None:
         array = array.base
     address = array.ctypes.data
     if array.size and address not in _locked:
-        cupy.cuda.runtime.hostRegister(address, array.nbytes, _FOR_EVERY_DEVICE)
+        with visiting(device := Card()):
+            cupy.cuda.runtime.hostRegister(address, array.nbytes, _FOR_EVERY_DEVICE)
         _locked.add(address)
-        weakref.finalize(array, _unlock, address, cupy.cuda.Device(), os.getpid()).atexit = False
+        weakref.finalize(array, _unlock, address, device, os.getpid()).atexit = False
+
+
+def address_on_card(array: NDArray[Any]) -> np.uint64:
+    """Where kernels find an array in host memory, which this locks."""
+    import cupy
+
+    page_lock(array)
+    return np.uint64(cupy.cuda.runtime.pointerGetAttributes(array.ctypes.data).devicePointer)
+
+
+def loan_to(device: Card) -> Loan:
+    """For a step whose card reads frames in their stream. One that it cannot reach is copied."""
+
+    def accepts(pixels: NDArray[Any]) -> bool:
+        import cupy
+
+        try:
+            with device:
+                return bool(address_on_card(pixels) == pixels.ctypes.data)
+        except (cupy.cuda.runtime.CUDARuntimeError, FpsError):
+            return False  # the pages of a file on a disk cannot be locked
+
+    return Loan(accepts)
 
 
 def _unlock(address: int, device: Any, owner: int) -> None:
@@ -39,7 +67,7 @@ def _unlock(address: int, device: Any, owner: int) -> None:
 
     _locked.remove(address)
     if os.getpid() == owner:
-        with device:
+        with visiting(device):
             cupy.cuda.runtime.hostUnregister(address)
 
 

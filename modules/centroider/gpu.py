@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fpsframe.gpu.jobs import CardJob, Launch
+from fpsframe.gpu.jobs import CardJob
+from fpsframe.gpu.launches import Launch
 from fpsframe.gpu.programs import c_type, program
 from fpsframe.gpu.uploads import page_lock
 
@@ -22,32 +23,46 @@ class GpuMoments:
         import cupy
 
         self._cells, self._shape, self._device = cells, shape, device
+        self._count = cells.per_band * len(cells.corners)
         self.levels = np.zeros(2)  # the bias and the threshold, read for each launch
         with device:
             self._known = [cupy.asarray(cells.corners)]
             self._known += (cupy.asarray(image, np.float32) for image in calibrations)
 
+    def launches(self, count: int, dtype: Any) -> tuple[Launch, Launch]:
+        """Of `measure` for batches of so many frames, and of `finish` for one frame."""
+        cells, (rows, columns) = self._cells, self._shape
+        sharers = min(1 << (cells.side - 1).bit_length(), 32)
+        kernels = program(
+            __package__,
+            "centroider.cu",
+            pixel=c_type(dtype),
+            rows=rows,
+            columns=columns,
+            cells=self._count,
+            side=cells.side,
+            per_band=cells.per_band,
+            sharers=sharers,
+            has_dark=int(cells.dark.size > 0),
+            has_flat=int(cells.flat.size > 0),
+        )
+        grid = -(-self._count * sharers // _THREADS), min(max(count, 1), _MOST_FRAMES_AT_ONCE)
+        return (
+            Launch(kernels.get_function("measure"), grid, _THREADS),
+            Launch(kernels.get_function("finish"), (-(-self._count // _THREADS), 1), _THREADS),
+        )
+
+    def arguments(self, count: int) -> tuple[Any, ...]:
+        """What `measure` takes after the frames and their moments."""
+        return self.levels, np.int32(count), *self._known
+
+    def host_moments(self, count: int) -> NDArray[np.float32]:
+        page_lock(moments := np.zeros((count, 4, self._count), np.float32))
+        return moments
+
     def job(self, count: int, dtype: Any) -> tuple[CardJob, NDArray[np.float32]]:
         """For batches of so many frames, with an array for their moments: (count, 4, cells)."""
-        cells, (rows, columns) = self._cells, self._shape
-        moments = np.zeros((count, 4, cells.per_band * len(cells.corners)), np.float32)
-        sharers = min(1 << (cells.side - 1).bit_length(), 32)
-        grid = -(-moments.shape[2] * sharers // _THREADS), min(max(count, 1), _MOST_FRAMES_AT_ONCE)
         with self._device:
-            kernel = program(
-                __package__,
-                "centroider.cu",
-                pixel=c_type(dtype),
-                rows=rows,
-                columns=columns,
-                cells=moments.shape[2],
-                side=cells.side,
-                per_band=cells.per_band,
-                sharers=sharers,
-                has_dark=int(cells.dark.size > 0),
-                has_flat=int(cells.flat.size > 0),
-            ).get_function("measure")
-            page_lock(moments)
-            launch, like = Launch(kernel, grid, _THREADS), ((count, rows, columns), dtype)
-            arguments = (self.levels, np.int32(count), *self._known)
-            return CardJob(launch, like, [moments.shape], *arguments), moments
+            moments, like = self.host_moments(count), ((count, *self._shape), dtype)
+            measure, _ = self.launches(count, dtype)
+            return CardJob(measure, like, [moments.shape], *self.arguments(count)), moments

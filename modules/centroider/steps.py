@@ -1,19 +1,15 @@
 """The `centroider` module's RUN: binds the kernel to streams."""
 
-from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fpsframe import Run, Step, compiled
-from fpsframe.gpu.devices import open_gpu
-from fpsframe.gpu.mirrors import Mirror
-from fpsframe.native.bound import invoke
 
 from .cpu import Cells
 from .drawing import draw_slopes
-from .kernel import Centroider, Slopes, centroid, finish_into, generator_state
+from .kernel import Centroider, Slopes, centroid, generator_state
 from .module import CELL_CENTRE, STREAMS
 from .reference import Reference, accumulate
 from .slopes import Recipe
@@ -31,25 +27,18 @@ def _count_valid(p: Any, valid: NDArray[Any]) -> None:
     p.status_valid = valid.sum()
 
 
-@compiled
-def _on_gpu(p: Any, levels: Any, jobs: Any, moments: Any, recipe: Recipe, out: Slopes) -> None:
-    levels[0], levels[1] = p.bias, p.threshold
-    for job in jobs:
-        invoke(job)
-    p.status_nonfinite += not finish_into(p, recipe, moments, out.slopes, out.flux, out.valid)
-
-
 def set_up(run: Run) -> Step:
-    frame = run.input("sname_in")
-    keys = {name: STREAMS[name] for name in ("dark", "flat") if run[STREAMS[name]]}
-    calibrations: dict[str, Any] = {name: run.input(key, np.float32) for name, key in keys.items()}
-    mirrors = []
+    card = None
     if run.gpu is not None:
-        mirrors = [
-            Mirror(calibrations[name], run.stamp(key), open_gpu(run.gpu))
-            for name, key in keys.items()
-        ]
-        calibrations = {name: mirror.on_card for name, mirror in zip(keys, mirrors, strict=True)}
+        from .gpu_step import OnCard
+
+        card = OnCard(run)
+    frame = run.input("sname_in", loan=card.loan if card else None)
+    keys = {name: STREAMS[name] for name in ("dark", "flat") if run[STREAMS[name]]}
+    calibrations: dict[str, Any] = {
+        name: card.calibration(key) if card else run.input(key, np.float32)
+        for name, key in keys.items()
+    }
     cx0, cy0 = (None if run[key] == CELL_CENTRE else run[key] for key in ("cx0", "cy0"))
     random = generator_state(None if run["seed"] < 0 else run["seed"])
     references: dict[bytes, Reference] = {}
@@ -76,13 +65,8 @@ def set_up(run: Run) -> Step:
             references[place] = Reference(run, kernel.recipe.reference, out.slopes.shape, place)
         reference = references[place]
         recipe = kernel.recipe._replace(reference=reference.values, random=random)
-        if kernel.on_gpu:
-            measure, moments = kernel.on_gpu.job(1, frame.dtype)
-            jobs = [*mirrors, measure.tied(frame, moments)]
-            addresses, keeper = np.array([job.address for job in jobs]), ExitStack()
-            keeper.callback(jobs.clear)
-            step = Step(_on_gpu, kernel.on_gpu.levels, addresses, moments[0], recipe, out)
-            step.holding(keeper)
+        if card and kernel.on_gpu:
+            step = card.step(kernel.on_gpu, recipe, reference.taking.finished, frame, out)
         else:
             step = Step(_on_cpu, cells, recipe, frame, out)
         valid = out.valid.reshape(recipe.allowed.shape)

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fpsframe.gpu.jobs import CardJob, Launch
+from fpsframe.gpu.jobs import CardJob
+from fpsframe.gpu.launches import Launch
 from fpsframe.gpu.programs import c_type, program
 
 from ..images import Shape

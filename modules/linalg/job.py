@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from fpsframe.errors import FpsError
 from fpsframe.gpu.arrays import on_card, on_host, to_host
 from fpsframe.gpu.devices import open_gpu
 
@@ -87,10 +86,7 @@ def job_on(gpu: int | None, progress: Progress | None) -> Iterator[Job]:
             import cupyx
 
             job = Job(cupy, progress)
-            try:
-                # By default CuPy does not look at whether its solvers converged.
-                with cupyx.errstate(linalg="raise"):
-                    yield job
-            except cupy.cuda.memory.OutOfMemoryError as error:
-                raise FpsError(f"GPU {gpu} has no room for this job", [str(error)]) from None
+            # By default CuPy does not look at whether its solvers converged.
+            with cupyx.errstate(linalg="raise"):
+                yield job
     job.reach(_PERCENT)

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fpsframe.errors import BadInput, FpsError
+from fpsframe.errors import BadInput
 from fpsframe.gpu.devices import open_gpu
 from fpsframe.gpu.programs import program
 from fpsframe.gpu.queues import new_queue
+from fpsframe.gpu.tenancy import Tenant
 from fpsframe.native.bound import Bound
 from fpsframe.native.memory import aligned_zeros
 
@@ -31,44 +32,34 @@ class GpuProduct:
     """
 
     def __init__(self, weights: NDArray[Any], number: int, path: str) -> None:
-        device = open_gpu(number)
-        import cupy
-
-        from fpsframe.gpu.tenancy import Tenant
-
+        self.device = device = open_gpu(number)
         card = device.attributes
-        tiling = tile(weights, card)
+        self.tiling = tiling = tile(weights, card)
         fits = tiling.cached_tasks >= 0
         if path == "resident" and not fits:
             raise BadInput(f"a matrix of shape {weights.shape} is too wide for a resident kernel")
         # A card that drives a display ends any kernel that runs for long.
         resides = path == "resident" or (path == "auto" and fits and not card["KernelExecTimeout"])
 
-        self._link = link = Link()
+        self.link = link = Link(columns=tiling.columns, block_rows=tiling.rows, pulls=tiling.pulls)
         with ExitStack() as undo, device:
             # First, since another product's resident kernel would hold up all that follows.
             tenant = Tenant(device, partial(_allow, link) if resides else None, path == "resident")
             undo.callback(tenant.leave)
-            try:
-                held = _OnCard(tiling, weights, link, resides)
-            except cupy.cuda.memory.OutOfMemoryError:
-                raise FpsError(
-                    f"GPU {number} has no room for a matrix of {weights.nbytes:,} bytes"
-                ) from None
+            self.x = pinned_words((4 * tiling.quad_stride,), 0).view(np.float32)
+            self.held = held = _OnCard(tiling, weights, link, resides)
             undo.callback(held.release, device, os.getpid())
             undo.callback(setattr, tenant, "allow", None)
             self.close = weakref.finalize(self, undo.pop_all().close)
 
-        self.x = aligned_zeros(4 * tiling.quad_stride, np.float32)
         self.y = aligned_zeros(tiling.blocks * tiling.rows + tiling.row_stride, np.float32)
         self.source = np.array([self.x.ctypes.data])
-        link.columns, link.block_rows = weights.shape[1], tiling.rows
         bits = (self.x.view(np.uint32), self.y.view(np.uint32))
         self.multiply = Bound(exchange, link, held.queue, held.slots, self.source, *bits)
 
     @property
     def path(self) -> str:
-        return "resident" if self._link.may_reside else "graph"
+        return "resident" if self.link.may_reside else "graph"
 
 
 def _allow(link: Link, allowed: bool) -> None:
@@ -88,41 +79,48 @@ class _OnCard:
         # A pool of its own, so that the memory really goes back when a matrix is replaced.
         self._pool = cupy.cuda.MemoryPool()
         with stream, cupy.cuda.using_allocator(self._pool.malloc):
-            on_card = cupy.empty(
+            self.weights = on_card = cupy.empty(
                 (tiling.blocks * tiling.rows, tiling.padded_columns), weights.dtype
             )
             on_card.set(tiling.padded(weights))
             x = cupy.zeros(tiling.padded_columns, np.float32)
             relay = cupy.empty(4 * SLOTS * tiling.quad_stride + 1, np.uint32)
         stream.synchronize()
-        host_x = _pinned((SLOTS, 4 * tiling.quad_stride))
-        host_y = _pinned((SLOTS, tiling.blocks, tiling.row_stride))
-        mailbox = _pinned((ctypes.sizeof(Mailbox) // 4,))
+        host_x = pinned_words((SLOTS, tiling.sent_words))
+        host_y = pinned_words((SLOTS, tiling.blocks, tiling.row_stride))
+        mailbox = pinned_words((ctypes.sizeof(Mailbox) // 4,))
 
-        kernels = program(__package__, "mvm.cu", **tiling.constants())
+        self.kernels = kernels = program(__package__, "mvm.cu", **tiling.constants())
         fetch, multiply, resident = map(kernels.get_function, ("fetch", "multiply", "resident"))
         grid = (tiling.blocks,)
 
         def one_frame(slot: int) -> None:
             fetch_grid = (-(-tiling.quads // _FETCH_THREADS),)
-            fetch(fetch_grid, (_FETCH_THREADS,), (_address(host_x[slot]), x))
-            multiply(grid, (GRAPH_THREADS,), (on_card, x, _address(host_y[slot])))
+            fetch(fetch_grid, (_FETCH_THREADS,), (pinned_address(host_x[slot]), x))
+            multiply(grid, (GRAPH_THREADS,), (on_card, x, pinned_address(host_y[slot])))
 
         def every_frame() -> None:
             relay.data.memset_async(BLANK & 0xFF, relay.nbytes, stream)
-            arguments = (on_card, _address(host_x), relay, _address(host_y), _address(mailbox))
+            arguments = (
+                on_card,
+                pinned_address(host_x),
+                relay,
+                pinned_address(host_y),
+                pinned_address(mailbox),
+            )
             resident(grid, (RESIDENT_THREADS,), arguments, shared_mem=tiling.shared_bytes)
 
         graphs = [self._capture(partial(one_frame, slot)) for slot in range(SLOTS)]
         launchable = np.array([graph.graphExec for graph in graphs])
         blanks = np.full(max(host_x[0].size, host_y[0].size), BLANK, np.uint32)
-        self.slots = Slots(host_x, host_y, launchable, blanks)
+        note = np.zeros(tiling.sent_words // 2 * tiling.pulls, np.int64)
+        self.slots = Slots(host_x, host_y, launchable, blanks, note)
         if resides:
             resident.max_dynamic_shared_size_bytes = tiling.shared_bytes
             graphs.append(self._capture(every_frame))
             link.resident_graph = graphs[-1].graphExec
         link.mailbox = mailbox.ctypes.data
-        self._in_use = [graphs, kernels, on_card, x, relay, mailbox]
+        self._in_use = [graphs, x, relay, mailbox]
 
     def _capture(self, launch: Callable[[], None]) -> Any:
         with self._stream as stream:
@@ -138,18 +136,18 @@ class _OnCard:
             with device:
                 self._stream.synchronize()
                 self._link.mailbox = 0
-                self._in_use.clear()
+                del self._in_use, self.weights, self.kernels
                 self._pool.free_all_blocks()
 
 
-def _pinned(shape: tuple[int, ...]) -> NDArray[np.uint32]:
+def pinned_words(shape: tuple[int, ...], value: int = BLANK) -> NDArray[np.uint32]:
     import cupyx
 
     words: NDArray[np.uint32] = cupyx.empty_pinned(shape, np.uint32)
-    words.fill(BLANK)
+    words.fill(value)
     return words
 
 
-def _address(pinned: NDArray[Any]) -> np.uint64:
+def pinned_address(pinned: NDArray[Any]) -> np.uint64:
     """Pinned memory has the same address on the card."""
     return np.uint64(pinned.ctypes.data)

@@ -84,16 +84,17 @@ class MVM:
         self.output_shape = geometry.output_shape(None if refout is None else np.shape(refout))
         matrix = reduce_modes(arrays["modes"], geometry, arrays.get("mask"), modenorm, precision)
 
-        self._product: CpuProduct | GpuProduct
+        self.columns = matrix.columns  # the input of each of the product's
+        self.product: CpuProduct | GpuProduct
         if gpu is None:
-            self._product = CpuProduct(matrix.weights, threads)
+            self.product = CpuProduct(matrix.weights, threads)
         else:
             from . import gpu as on_gpu
 
-            self._product = on_gpu.GpuProduct(matrix.weights, gpu, gpu_path)
+            self.product = on_gpu.GpuProduct(matrix.weights, gpu, gpu_path)
         self._planned: dict[str, NDArray[Any]] = {
-            "x": self._product.x,
-            "y": self._product.y,
+            "x": self.product.x,
+            "y": self.product.y,
             **{name: value for name, value in matrix._asdict().items() if name != "weights"},
             **{
                 name: np.ascontiguousarray(arrays[name], np.float64)
@@ -101,11 +102,11 @@ class MVM:
                 if name in arrays
             },
         }
-        if not isinstance(self._product, CpuProduct):
-            self._planned["source"] = self._product.source
+        if not isinstance(self.product, CpuProduct):
+            self._planned["source"] = self.product.source
         is_scaled = modenorm or precision == "float16"
         self._plan = _Plan(
-            multiply=self._product.multiply.address,
+            multiply=self.product.multiply.address,
             column_count=len(matrix.columns),
             row_count=len(matrix.rows),
             y_is_output=len(matrix.rows) == geometry.outputs and not is_scaled and refout is None,
@@ -115,12 +116,12 @@ class MVM:
         self._accepted_dtype: object = None
         self._accepted_shape: tuple[int, ...] = ()
         self._shortcut: Callable[[Any], Any] = no_shortcut
-        self._product.multiply()
+        self.product.multiply()
 
     @property
     def path(self) -> str:
         """Where the product runs now: cpu, graph or resident."""
-        return self._product.path
+        return self.product.path
 
     def __call__(self, x: ArrayLike, intot: float = 1.0) -> NDArray[np.float32]:
         """The output; all NaN if any of it is not finite, or if `intot` is not positive."""
@@ -145,7 +146,7 @@ class MVM:
         if x.dtype is not self._accepted_dtype or x.shape != self._accepted_shape:
             out = np.empty(self.output_shape, _FLOAT32)
             self._apply = specialised(apply, self.plan, x, 1.0, out)
-            if isinstance(self._product, CpuProduct):
+            if isinstance(self.product, CpuProduct):
                 fixed = (self.plan, np.empty(0, x.dtype), x.size, out.size)
                 self._shortcut = shortcut(_apply_at, fixed, x, [out])
         self._accepted_dtype, self._accepted_shape = x.dtype, x.shape
@@ -154,7 +155,7 @@ class MVM:
     def close(self) -> None:
         """Give back threads or the card now, rather than when this is collected."""
         self.plan, self._accepted_dtype, self._shortcut = 0, None, no_shortcut
-        self._product.close()
+        self.product.close()
 
     def __enter__(self) -> Self:
         return self
@@ -250,6 +251,12 @@ def _scatter(plan: _Plan, out: Any) -> bool:
         for row, k in enumerate(rows):
             out[k] = (y[row] * scales[row] + (refout[k] if plan.refout else 0)) * inverse_norms[k]
     return all_finite(out)
+
+
+@compiled
+def conclude(plan_address: int, out: NDArray[np.float32]) -> bool:
+    """As `apply`, once the product's y has been filled by other means."""
+    return _scatter(_plan_at(plan_address), out)
 
 
 @compiled

@@ -23,7 +23,7 @@ PRODUCT = {
         GPU_PATHS, "auto keeps a kernel resident while no other process uses the card"
     ),
     "status.path": param.choice(
-        ("none", "cpu", "graph", "resident", "pass-through"),
+        ("none", "cpu", "graph", "resident", "pass-through", "chain"),
         "Where the product runs",
         set_by="run",
     ),

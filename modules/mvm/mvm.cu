@@ -4,11 +4,14 @@
 // flag to fetch first and no fence to wait for. Frames take turns over SLOTS buffers, and a buffer
 // is blanked again with the next frame.
 //
+// If PULLS, those buffers hold only the address of x, and the card reads x where it lies.
+//
 // Each block owns ROWS rows. A row is cut into SEGMENTS, and one warp sums one segment: a task.
 // The constants come from Tiling in tiling.py.
 
 constexpr unsigned BLANK = 0xffffffffu;
 constexpr int WARP = 32;
+constexpr int LINE_QUADS = 4;
 constexpr int TASKS = ROWS * SEGMENTS;
 constexpr int TASK_PACKS = LOADS * WARP;  // a pack is 16 bytes of weights
 constexpr int QUADS_PER_PACK = HALF ? 2 : 1;  // a quad is four inputs
@@ -95,11 +98,40 @@ __device__ void deliver(const float* partial, unsigned* y) {
     }
 }
 
-// The graph path: one launch of these two for each frame.
+__device__ uint4 peek(const uint4* from) {
+    uint4 quad;
+    asm volatile("ld.volatile.global.v4.u32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(quad.x), "=r"(quad.y), "=r"(quad.z), "=r"(quad.w) : "l"(from) : "memory");
+    return quad;
+}
+
+// Where the host puts what this block needs for a quad of x.
+__device__ int sent_place(int slot, int index) {
+    return PULLS ? (slot * BLOCKS + blockIdx.x % BLOCKS) * LINE_QUADS : slot * QUAD_STRIDE + index;
+}
+
+// That quad of x, given what the host put there. BLANK becomes another NaN.
+__device__ uint4 quad_of_x(uint4 sent, int index) {
+    if (!PULLS) return sent;
+    const uint4 quad = peek((const uint4*)((size_t)sent.y << 32 | sent.x) + index);
+    const auto input = [=](unsigned bits, int k) {
+        return 4 * index + k < COLUMNS ? min(bits, BLANK - 1) : 0;
+    };
+    return {input(quad.x, 0), input(quad.y, 1), input(quad.z, 2), input(quad.w, 3)};
+}
+
+// The graph path: one launch of `fetch` and `multiply` for each frame. For a frame that is on the
+// card already, `gather` takes the place of `fetch`, and of _gather in kernel.py.
+
+extern "C" __global__ void gather(const float* frame, const unsigned* columns, const double* refin,
+                                  double gain, float* x) {
+    const int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < COLUMNS) x[i] = frame[columns[i]] * gain - (refin ? refin[columns[i]] : 0);
+}
 
 extern "C" __global__ void fetch(const uint4* host_x, uint4* x) {
     const int quad = blockIdx.x * blockDim.x + threadIdx.x;
-    if (quad < QUADS) x[quad] = host_x[quad];
+    if (quad < QUADS) x[quad] = quad_of_x(host_x[sent_place(0, quad)], quad);
 }
 
 extern "C" __global__ __launch_bounds__(GRAPH_THREADS, 1) void multiply(
@@ -122,13 +154,6 @@ constexpr int STREAMED_TASKS = TASKS - FIRST_STREAMED;
 constexpr int WANTED_RELAYS = (QUADS + BLOCKS * WARP - 1) / (BLOCKS * WARP);
 constexpr int RELAYS = WANTED_RELAYS < WARPS / 2 ? WANTED_RELAYS : WARPS / 2;
 constexpr int READERS = THREADS - RELAYS * WARP;
-
-__device__ uint4 peek(const uint4* from) {
-    uint4 quad;
-    asm volatile("ld.volatile.global.v4.u32 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(quad.x), "=r"(quad.y), "=r"(quad.z), "=r"(quad.w) : "l"(from) : "memory");
-    return quad;
-}
 
 __device__ void poke(uint4* to, uint4 quad) {
     asm volatile("st.volatile.global.v4.u32 [%4], {%0, %1, %2, %3};"
@@ -209,27 +234,28 @@ extern "C" __global__ __launch_bounds__(THREADS, 1) void resident(
                              : threadIdx.x;
     const int step = relays ? RELAYS * BLOCKS * WARP : READERS;
     for (unsigned frame = __float_as_uint(partial[0]);; frame++) {
-        const int slot = frame % SLOTS * QUAD_STRIDE;
+        const int slot = frame % SLOTS, before = (frame - 1) % SLOTS;
         bool running = true;
         for (int i = first; i < QUADS; i += step) {
             uint4 quad;
-            if (!(running = await((relays ? host_x : relay) + slot + i, quad, mailbox, alive))) break;
+            uint4* relayed = relay + slot * QUAD_STRIDE + i;
+            running = await(relays ? host_x + sent_place(slot, i) : relayed, quad, mailbox, alive);
+            if (!running) break;
             if (relays)
-                poke(relay + slot + i, quad);
+                poke(relayed, quad_of_x(quad, i));
             else
                 x[i] = quad;
         }
         if (!__syncthreads_and(running)) return;
 
         sum_all(held, cached, weights + FIRST_STREAMED * TASK_PACKS, (float4*)x, partial);
-        deliver(partial, host_y + frame % SLOTS * BLOCKS * ROW_STRIDE);
+        deliver(partial, host_y + slot * BLOCKS * ROW_STRIDE);
 
         if (warp < STREAMED_TASKS) held[0] = read_task(weights, warp, in_passing);
         // The host sent this frame, so every block is done with the one before.
         for (int i = first; relays && i < QUADS; i += step) {
-            const int before = (frame - 1) % SLOTS * QUAD_STRIDE + i;
-            poke(relay + before, {BLANK, BLANK, BLANK, BLANK});
-            poke(host_x + before, {BLANK, BLANK, BLANK, BLANK});
+            poke(relay + before * QUAD_STRIDE + i, {BLANK, BLANK, BLANK, BLANK});
+            poke(host_x + sent_place(before, i), {BLANK, BLANK, BLANK, BLANK});
         }
         if (relays) __threadfence_system();
     }

@@ -71,7 +71,13 @@ def product_step(
     statistics_for: Callable[[Run, NDArray[Any]], object] = lambda *_: None,
 ) -> Step:
     """For a module that has `sname_in`, `sname_modes`, `GPUindex` and the `PRODUCT` parameters."""
-    frame = run.input("sname_in", working_dtype(run.source("sname_in").dtype))
+    if run.gpu is None:
+        card, frame = None, run.input("sname_in", working_dtype(run.source("sname_in").dtype))
+    else:
+        from .gpu_step import OnCard
+
+        card = OnCard(run)
+        frame = card.frame
     refin, refout, given_intot = (
         run.input(key, np.float64) if key and run[key] else None
         for key in (keys.refin, keys.refout, keys.intot)
@@ -101,11 +107,16 @@ def product_step(
             gpu_path=run["option.gpupath"],
         )
         newest[:] = [kernel]
-        step = Step(_multiply, kernel.plan, frame.ravel(), intot, out.ravel()).holding(kernel)
+        if card:
+            stamped = (refin, run.stamp(keys.refin)) if keys.refin and refin is not None else None
+            step = card.step(kernel, stamped, intot, out.ravel())
+        else:
+            step = Step(_multiply, kernel.plan, frame.ravel(), intot, out.ravel()).holding(kernel)
         return _with_statistics(step, statistics)
 
     def report_path() -> None:
-        run.report("status.path", newest[0].path)
+        is_chained = card and card.found_the_last_frame_there
+        run.report("status.path", "chain" if is_chained else newest[0].path)
 
     counters = {MODES: "status.modes_cnt0"} | ({keys.mask: "status.mask_cnt0"} if keys.mask else {})
     step = run.prepared(build, *counters, counters=counters)

@@ -14,6 +14,8 @@ _WARP_LOAD_BYTES = _WARP * 16
 _LOADS_IN_REGISTERS = 24  # 96 of the 128 that a resident thread has
 _CACHE_SHARE = 0.5  # of the L2 cache, which holds much of its contents twice
 _LINE_WORDS = 16
+# A longer x takes the host more time to send than the card to be told of it, and to fetch it.
+_MOST_COLUMNS_SENT = 3000
 _MOST_TASKS = 8192  # their partial sums must fit a block's static shared memory
 
 
@@ -27,6 +29,8 @@ class Tiling(NamedTuple):
     row_stride: int  # words between the results of two blocks
     segments: int  # in each row
     loads: int  # by each thread in one segment
+    columns: int
+    pulls: int  # the host sends the address of x, on a cache line for each block, and not x
     quads: int  # groups of four inputs
     quad_stride: int  # quads between two slots
     half: int
@@ -37,6 +41,10 @@ class Tiling(NamedTuple):
     @property
     def padded_columns(self) -> int:
         return self.segments * self.loads * _WARP_LOAD_BYTES // (2 if self.half else 4)
+
+    @property
+    def sent_words(self) -> int:
+        return self.blocks * _LINE_WORDS if self.pulls else 4 * self.quad_stride
 
     @property
     def shared_bytes(self) -> int:
@@ -72,6 +80,8 @@ def tile(weights: NDArray[Any], card: dict[str, int]) -> Tiling:
         row_stride=_ceil_div(block_rows, _LINE_WORDS) * _LINE_WORDS,
         segments=segments,
         loads=loads,
+        columns=weights.shape[1],
+        pulls=int(columns > _MOST_COLUMNS_SENT),
         quads=_ceil_div(columns, 4),
         quad_stride=_ceil_div(columns, 2 * _LINE_WORDS) * _LINE_WORDS // 2,
         half=int(weights.dtype == np.float16),
