@@ -3,6 +3,8 @@
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import chain_gpu
+import numpy as np
 from harness import check, drive, percentiles, private_folder, report, running
 from mvm_loop import PEER, STREAMS, compare, prepare
 
@@ -44,23 +46,27 @@ def sharing_the_card() -> None:
     for name, module in (("milk's recipe", PEER), ("mvm", "mvm")):
         with (
             running(module, STREAMS | ON_GPU) as loop,
-            running(module, STREAMS | ON_GPU | second, "second"),
+            running(module, STREAMS | ON_GPU | second, "second") as other,
             ThreadPoolExecutor(2) as senders,
         ):
             ends = (("in", "out"), ("in2", "out2"))
             jobs = [senders.submit(drive, *pair, frames, FRAMES, RATE_HZ, SPIN) for pair in ends]
             outputs, latencies, _ = zip(*(job.result() for job in jobs), strict=True)
-            rows.append([name, loop.as_dict().get("status.path"), *percentiles(latencies)])
+            for each, times in zip((loop, other), latencies, strict=True):
+                info, path = each.processinfo, each.as_dict().get("status.path")
+                rate_hz = 1e9 / np.mean(info.samples().intervals[-FRAMES:])
+                rows.append([name, path, rate_hz, info.missed, *percentiles([times])])
         for results in outputs:
             check(results, exact)
     title = "Two loops of 1377x2480 on one card, each at 1 kHz, default settings, µs."
-    report(title, ("", "path", "p50", "p99", "p99.9"), rows)
+    report(title, ("", "path", "Hz", "missed", "p50", "p99", "p99.9"), rows)
 
 
 if __name__ == "__main__":
     with private_folder():
         alone(sys.argv[1:] or SIZES)
         sharing_the_card()
+        chain_gpu.main()
     # Last, since they put this process on the card.
     import images_gpu
     import linalg
