@@ -8,6 +8,7 @@ import linalg
 import mvm_kernel
 import mvm_loop
 import pipeline
+import scaling
 import sweep
 from harness import private_folder
 
@@ -18,6 +19,7 @@ if __name__ == "__main__":
         mvm_loop,
         images,
         sweep,
+        scaling,
         pipeline,
         closed_loop,
         linalg,

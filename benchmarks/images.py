@@ -1,13 +1,17 @@
 """The centroider and the correlators on the CPU, called from Python, beside their peers.
 
 Needs the `peers` extra. One thread on each side; every result is checked against the peer's.
+pyvale, which brings Qt and VTK with it, is timed too if it is installed.
 """
 
+import tempfile
 from collections.abc import Callable
 from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
+from floors import correlating, reading
 from fpsframe.modules.centroider import Centroider
 from fpsframe.modules.normxcorr import NormXCorr
 from fpsframe.modules.xcorr import XCorr
@@ -15,7 +19,7 @@ from harness import check, median_seconds, report
 from scipy import ndimage
 
 SENSORS = [(20, 8), (13, 7), (40, 6), (80, 10)]
-CORRSIZES = [5, 12, 15, 31]
+CORRSIZES = [5, 8, 12, 15, 31]
 BATCHES = [(256, 64, 64), (256, 60, 52), (1, 512, 512)]
 THRESHOLD = 30
 
@@ -63,9 +67,11 @@ def centroiders() -> None:
         )
         # pyRTC zeroes what is under the threshold, where we subtract it: alike to about 2%.
         check(ours().slopes, peer(), 0.05)
-        us = median_seconds({"ours": ours, "peer": peer}) * 1e6
-        rows.append([f"{n}x{n}x{p}", *us, us[1] / us[0]])
-    report("Centroider, uint16 with dark and threshold, µs.", ("", "ours", "pyRTC", "gain"), rows)
+        floor = reading(frame.nbytes + dark.nbytes, 100)
+        us = median_seconds({"ours": ours, "peer": peer, "floor": floor}) * 1e6
+        rows.append([f"{n}x{n}x{p}", *us[:2], us[1] / us[0], us[2] / 100])
+    columns = ("", "ours", "pyRTC", "gain", "floor")
+    report("Centroider, uint16 with dark and threshold, µs.", columns, rows)
 
 
 def by_opencv(base: Any, image: Any, points: Any, c: int) -> Any:
@@ -87,6 +93,7 @@ def trackers() -> None:
         jobs = {
             "quadratic": partial(NormXCorr(base, points, c, "quadratic", track=False), image),
             "OpenCV": partial(by_opencv, base, image, points, c),
+            "floor": correlating(len(points), (4 * c + 1) ** 2),
             "gradient": partial(NormXCorr(base, points, c, track=False), image),
             "set-up": partial(NormXCorr, base, points, c),
         }
@@ -94,10 +101,37 @@ def trackers() -> None:
         check(np.nanmean(jobs["gradient"]().shift, axis=0), np.array([2.4, -1.3]), 3e-3)
         ms = median_seconds(jobs) * 1e3
         rows.append([c, *ms[:2], ms[1] / ms[0], *ms[2:]])
-    columns = ("c", "quadratic", "OpenCV", "gain", "gradient", "set-up")
+    columns = ("c", "quadratic", "OpenCV", "gain", "floor", "gradient", "set-up")
     report(
         "normxcorr, 1000 points of a uint8 image, ms. OpenCV's is to whole pixels.", columns, rows
     )
+
+
+def subset_fits(c: int = 15, step: int = 10) -> None:
+    """pyvale works from set-up to a file in one call, so ours does the same."""
+    from pyvale import dic
+
+    (base, image), margin = speckle_pair(400), 2 * c + 8
+    region = np.zeros(base.shape, bool)
+    region[margin:-margin, margin:-margin] = True
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        settings = {"subset_size": 2 * c + 1, "subset_step": step, "max_displacement": c}
+        settings |= {"num_threads": 1, "output_basepath": folder, "output_binary": True}
+        peer = partial(dic.calculate_2d, base, image, region, [200, 200], print_level=0, **settings)
+        peer()
+        theirs = dic.import_2d(f"{folder}/dic_results_*", ",", binary=True, print_level=0)
+        points = np.column_stack([theirs.ss_x.ravel(), theirs.ss_y.ravel()])
+        prepared = partial(NormXCorr(base, points, c, track=False), image)
+        check(prepared().shift, np.column_stack([theirs.u_px.ravel(), theirs.v_px.ravel()]), 0.02)
+        jobs = {
+            "ours": lambda: np.save(f"{folder}/ours", NormXCorr(base, points, c)(image).shift),
+            "pyvale": peer,
+            "prepared": prepared,
+        }
+        ms = median_seconds(jobs) * 1e3
+    row = [len(points), *ms[:2], ms[1] / ms[0], ms[2]]
+    columns = ("points", "ours", "pyvale", "gain", "ours, a further image")
+    report(f"Affine subsets, c = {c}, from set-up to a binary file, ms.", columns, [row])
 
 
 def by_pyfftw(reference: Any, images: Any) -> Callable[[], Any]:
@@ -139,17 +173,20 @@ def matchers() -> None:
         jobs = {
             "score": partial(XCorr(reference, shift=False), images),
             "pyFFTW": by_pyfftw(reference, images),
+            "floor": correlating(len(images), 4 * reference.size),
             "shift": partial(XCorr(reference), images),
         }
         check(jobs["score"]().score, jobs["pyFFTW"](), 1e-4)
         ms = median_seconds(jobs) * 1e3
-        rows.append(["x".join(map(str, shape)), *ms[:2], ms[1] / ms[0], ms[2]])
-    report("xcorr, uint8, ms.", ("", "score", "pyFFTW", "gain", "score and shift"), rows)
+        rows.append(["x".join(map(str, shape)), *ms[:2], ms[1] / ms[0], *ms[2:]])
+    report("xcorr, uint8, ms.", ("", "score", "pyFFTW", "gain", "floor", "score and shift"), rows)
 
 
 def main() -> None:
     centroiders()
     trackers()
+    if find_spec("pyvale"):
+        subset_fits()
     matchers()
 
 

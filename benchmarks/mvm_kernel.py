@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 import scipy.linalg  # noqa: F401 - loads the OpenBLAS that numba calls
+from floors import read
 from fpsframe.modules.mvm.kernel import MVM, apply
 from harness import check, report
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from fpsframe import compiled
-from fpsframe.native import lanes
 from fpsframe.native.memory import aligned_zeros
 
 SIZES = [(100, 256), (144, 242), (188, 25600), (931, 3907), (1377, 2480), (2500, 14400)]
@@ -29,23 +29,6 @@ def _ours(plan: int, x: Any, out: Any, repeats: int) -> None:
 def _openblas(modes: Any, x: Any, out: Any, repeats: int) -> None:
     for _ in range(repeats):
         np.dot(modes, x, out)
-
-
-@compiled
-def _add(flat: Any, at: int, sums: Any) -> Any:
-    lanes.prefetch(flat, at + 1024)
-    return sums + lanes.load(flat, at)
-
-
-@compiled
-def _read(flat: Any, out: Any, repeats: int) -> None:
-    """The floor: every byte of the matrix is read, and no more is done."""
-    for _ in range(repeats):
-        a = b = c = d = lanes.full(0)
-        for at in range(0, flat.size - 63, 64):
-            a, b = _add(flat, at, a), _add(flat, at + 16, b)
-            c, d = _add(flat, at + 32, c), _add(flat, at + 48, d)
-        out[0] += lanes.total(a) + lanes.total(b) + lanes.total(c) + lanes.total(d)
 
 
 def _from_python(function: Callable[[Any], Any], x: Any, repeats: int) -> None:
@@ -70,7 +53,7 @@ def _row(rows: int, columns: int) -> list[object]:
     jobs: dict[str, Callable[[int], None]] = {
         **{name: lambda n, k=kernel: _ours(k.plan, x, out, n) for name, kernel in kernels.items()},
         "openblas": lambda n: _openblas(modes, x, out, n),
-        "floor": lambda n: _read(modes.ravel(), out, n),
+        "floor": lambda n: read(modes.ravel(), out, n),
         "call": lambda n: _from_python(kernels["dense"], x, n),
         "numpy": lambda n: _from_python(modes.dot, x, n),
     }
