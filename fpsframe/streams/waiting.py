@@ -25,6 +25,10 @@ SLEEP, SPIN, SPIN_WHEN_DUE = range(3)
 WAKE_UP_MARGIN = 50 * MICROSECOND
 _LARGEST_ALLOWANCE = 200 * MICROSECOND  # for the frames' jitter, and again for late timers
 _FRAMES_REMEMBERED = 256
+# A core that idles for longer goes into a deep sleep, or is given away by a hypervisor, and the
+# next step then starts with empty caches. Slow frames are not worth so many wake-ups.
+_LONGEST_NAP = 150 * MICROSECOND
+_LONGEST_PERIOD_OF_NAPS = 5 * MILLISECOND
 _POLL_PERIOD = 20 * MICROSECOND
 _SPINS_PER_CLOCK_READING = 64
 # How long a post may run ahead of its count before it is taken for an uncounted frame.
@@ -124,10 +128,12 @@ def await_frame(address: int, mode: int, manner: int, deadline: int) -> bool:
             sleep_until(min(now + poll_period(now - port.arrival), spin_from))
         else:
             port.linger_until = 0
-            if sem_wait_until(own_semaphore(port), spin_from):
+            naps = spin_from < deadline and port.period < _LONGEST_PERIOD_OF_NAPS
+            wake = min(spin_from, now + _LONGEST_NAP) if naps else spin_from
+            if sem_wait_until(own_semaphore(port), wake):
                 port.posts_due -= 1
                 _linger(port, monotonic())
             if spin_from < deadline:
-                port.oversleep = _fading_peak(port.oversleep, monotonic() - spin_from)
+                port.oversleep = _fading_peak(port.oversleep, monotonic() - wake)
     port.writer_counts = True
     return True
