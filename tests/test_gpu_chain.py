@@ -163,7 +163,7 @@ def test_a_camera_that_outruns_the_chain_tears_no_frame(bench, tmp_path):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize(("columns", "dtype"), [(2001, "f4"), (14401, "f4"), (14401, "i2")])
+@pytest.mark.parametrize(("columns", "dtype"), [(1001, "f4"), (14401, "f4"), (14401, "i2")])
 def test_a_camera_that_outruns_an_mvm_tears_no_frame(rng, tmp_path, columns, dtype):
     frames = rng.integers(-999, 999, (3, columns)).astype(dtype)
     modes = Stream.create("modes", data=rng.standard_normal((500, columns), np.float32)).read()

@@ -15,7 +15,7 @@ _LOADS_IN_REGISTERS = 24  # 96 of the 128 that a resident thread has
 _CACHE_SHARE = 0.5  # of the L2 cache, which holds much of its contents twice
 _LINE_WORDS = 16
 # A longer x takes the host more time to send than the card to be told of it, and to fetch it.
-_MOST_COLUMNS_SENT = 3000
+_MOST_COLUMNS_SENT = 2000
 _MOST_TASKS = 8192  # their partial sums must fit a block's static shared memory
 
 
