@@ -1,4 +1,4 @@
-"""Processes that die or stop on a card, and a card that is full. Nothing else may use it."""
+"""Processes that die or stop on a card, a full card, new streams. Nothing else may use it."""
 
 import os
 import re
@@ -162,6 +162,28 @@ def test_a_matrix_that_the_card_has_no_room_for_is_refused_and_the_old_one_kept(
     modes.write(2 * old)
     until(lambda: loop["status.modes_cnt0"] == 3)
     check_a_frame(2 * old)
+
+
+@pytest.mark.parametrize("on_disk", [False, True])
+def test_a_wide_product_follows_new_streams_and_outlives_a_nan(on_disk, tmp_path, monkeypatch, rng):
+    if on_disk:  # where the card may not be let at a stream
+        monkeypatch.setenv("MILK_SHM_DIR", str(tmp_path))
+    modes = Stream.create("modes", data=rng.standard_normal((300, 9000), np.float32)).read()
+    Stream.create("cam", 9000, "float32")
+    loop = FPS.create("m", "mvm", STREAMS)
+    try:
+        loop.run_start()
+        out = Stream("out")
+        for count, dtype in enumerate(["f4", "f4", "f8", "f2", "f4"], 1):
+            frame = rng.standard_normal(9000).astype(dtype)
+            cam = Stream.create("cam", data=frame)
+            assert relative_error(out.wait(60), plain_mvm(modes, frame)) < 1e-5
+            cam.write(np.full(frame.nbytes, 0xFF, np.uint8).view(dtype))
+            until(lambda: loop["status.rejected"] == count)  # noqa: B023
+            assert relative_error(answer(cam, out, -frame), plain_mvm(modes, -frame)) < 1e-5
+        until(lambda: loop["status.path"] == "resident")
+    finally:
+        loop.remove(force=True)
 
 
 def test_two_loops_on_one_card_each_do_every_frame(loop, modes, rng):

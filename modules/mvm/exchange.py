@@ -124,7 +124,7 @@ def _send_address(link: Link, outbox: Words, note: Any, inputs: Words, x: Words)
         address = np.int64(x.ctypes.data)
     if note[0] != address:
         note[:] = address
-    swap_if(link, "frame", 0, 0)  # a full barrier, or the note could overtake x
+    swap_if(link, "frame", 0, 0)  # only as a full barrier, or the note could overtake x
     send(outbox, note)
 
 

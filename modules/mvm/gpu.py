@@ -29,6 +29,7 @@ class GpuProduct:
     """`multiply` sets `y` to `weights @ x`; both are in host memory.
 
     `source` holds the address that x is read from, so a frame that needs no work needs no copy.
+    If that is `link.lent` too, the card reads a long x there itself.
     """
 
     def __init__(self, weights: NDArray[Any], number: int, path: str) -> None:

@@ -106,12 +106,12 @@ def product_step(
             threads=run.threads,
             gpu_path=run["option.gpupath"],
         )
-        newest[:] = [kernel]
         if card:
             stamped = (refin, run.stamp(keys.refin)) if keys.refin and refin is not None else None
             step = card.step(kernel, stamped, intot, out.ravel())
         else:
             step = Step(_multiply, kernel.plan, frame.ravel(), intot, out.ravel()).holding(kernel)
+        newest[:] = [kernel]
         return _with_statistics(step, statistics)
 
     def report_path() -> None:
