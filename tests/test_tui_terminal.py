@@ -1,12 +1,16 @@
 """`fps tui` as a process, on a real terminal: a tmux pane of 80x24."""
 
+import os
+import signal
 import subprocess
 import sys
+from pathlib import Path
 
 from support import FPS_COMMAND, fps, until
 from terminal import Terminal, then_report
 
 from fpsframe import FPS
+from fpsframe.processinfo.record import kernel_view
 
 
 def test_an_operator_works_attaches_and_quits_with_the_loop_running(scale, tmux):
@@ -82,3 +86,24 @@ def test_the_first_screen_needs_no_numpy_and_no_view_needs_numba(scale):
     """
     done = subprocess.run([sys.executable, "-P", "-c", code], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_it_comes_back_whole_from_being_suspended(scale, tmux):
+    terminal = Terminal(tmux, *then_report(*FPS_COMMAND, "tui"))
+    terminal.sees("▌scale")
+    [shell] = tmux("list-panes", "-t", "=terminal:", "-F", "#{pane_pid}")
+    panel = int(Path(f"/proc/{shell}/task/{shell}/children").read_text())
+
+    def threads():
+        return len(os.listdir(f"/proc/{panel}/task"))
+
+    before = threads()
+    for round_, number in enumerate([signal.SIGSTOP] * 6 + [signal.SIGTSTP, signal.SIGSTOP]):
+        os.kill(panel, number)
+        until(lambda: kernel_view(panel).state == "T")
+        FPS.create(f"new{round_}", "mvm")
+        os.kill(panel, signal.SIGCONT)
+        terminal.sees(f"new{round_}")
+    until(lambda: threads() <= before + 2)
+    terminal.type("x")
+    terminal.sees("status 0")

@@ -23,6 +23,7 @@ from .jobs import in_thread
 from .look import Span
 from .ordering import OrderlyApp
 from .palette import Commands
+from .resuming import resume_cleanly
 from .survey import Survey
 from .views.base import View
 from .views.overview import Overview
@@ -94,6 +95,7 @@ class Panel(OrderlyApp):
 
     def on_mount(self) -> None:
         sys.stdout = sys.stderr = _Silence()  # Textual puts the real ones back at the end
+        resume_cleanly(self)
         self._focus_table()
         self.look()
         self.run_worker(self._keep_looking())
