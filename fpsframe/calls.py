@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from . import folder
 from .errors import BadInput
 from .fps import FPS
+from .launch.executor import removing_if_killed
 from .parameters.param import is_input_stream
 from .plugins import once, registry
 from .plugins.destinations import Written
@@ -39,6 +40,7 @@ def call(
         raise BadInput(f"{module} draws no plot")
     with ExitStack() as cleanup:
         name = f"call{os.getpid()}-{os.urandom(2).hex()}"
+        cleanup.enter_context(removing_if_killed(name))
         streams, saved = _stand_ins(name, module, found, values, cleanup)
         fps = FPS.create(name, module, {**values, **streams})
         cleanup.callback(fps.remove, force=True)

@@ -1,5 +1,6 @@
 """The shared folder: where it is, what may be named in it, and how files appear there whole."""
 
+import errno
 import fcntl
 import mmap
 import os
@@ -12,6 +13,7 @@ from .errors import BadFile, BadInput, FpsError, NotFound, Refused, did_you_mean
 
 MILK_FOLDER = Path("/milk/shm")
 MAX_NAME_BYTES = 79  # what milk's stream header holds
+_MOST_LINKS = 40
 DRAFT_PREFIX, SPOOL_PREFIX = ".fpsframe-draft-", ".fpsframe-spool-"
 
 
@@ -90,7 +92,7 @@ def draft_of(path: Path) -> Iterator[Path]:
     try:
         yield draft
     except OSError as error:
-        if error.filename == str(draft):
+        if error.errno and error.filename in (None, str(draft)):
             error.filename = str(path)
         raise
     finally:
@@ -102,6 +104,8 @@ def replaceable(file: str | os.PathLike[str]) -> Path:
     path = Path(os.path.realpath(os.path.expanduser(file)))
     if not path.parent.is_dir():
         raise NotFound(f"there is no folder {path.parent}")
+    if os.statvfs(path.parent).f_flag & os.ST_RDONLY:
+        raise OSError(errno.EROFS, os.strerror(errno.EROFS), str(path))
     if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
         raise Refused(f"{path} is not a file that you may replace")
     return path
@@ -120,33 +124,68 @@ def replacing(file: str | os.PathLike[str]) -> Iterator[Path]:
         draft.replace(path)
 
 
+def sweep_drafts(home: Path) -> list[str]:
+    """Remove the drafts of processes that were killed, and give their names."""
+    drafts = [entry for entry in os.listdir(home) if entry.startswith(DRAFT_PREFIX)]
+    makers = {entry: entry.removeprefix(DRAFT_PREFIX).partition("-")[0] for entry in drafts}
+    # The lock speaks for a maker in another PID namespace.
+    gone = (entry for entry, pid in makers.items() if not os.path.exists(f"/proc/{pid}"))
+    return [entry for entry in gone if remove_unless_locked(home / entry)]
+
+
+def reserve(descriptor: int, size: int, path: Path) -> None:
+    """So that a full folder is an error now, and not a SIGBUS later."""
+    try:
+        os.posix_fallocate(descriptor, 0, size)
+    except OSError as error:
+        raise FpsError(
+            f"cannot reserve {size:,} bytes for {path.name} in {path.parent}",
+            [os.strerror(error.errno or 0)],
+        ) from None
+
+
+def require_room(path: Path, size: int) -> None:
+    with draft_of(path) as draft, open(draft, "xb") as file:
+        reserve(file.fileno(), size, path)
+
+
 @contextmanager
 def new_shared_file(path: Path, size: int, *, replace: bool) -> Iterator[tuple[mmap.mmap, int]]:
     """Give zeroed memory and its inode to fill in; the file appears at `path` only when done."""
+    sweep_drafts(path.parent)
     with draft_of(path) as draft:
         descriptor = os.open(draft, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
         try:
+            fcntl.flock(descriptor, fcntl.LOCK_SH)
             share_like_folder(descriptor, path.parent)
-            try:
-                # Reserved now, so that a full folder is an error here and not a SIGBUS later.
-                os.posix_fallocate(descriptor, 0, size)
-            except OSError as error:
-                raise FpsError(
-                    f"cannot reserve {size:,} bytes for {path.name} in {path.parent}",
-                    [os.strerror(error.errno or 0)],
-                ) from None
+            reserve(descriptor, size, path)
             yield mmap.mmap(descriptor, size), os.fstat(descriptor).st_ino
+            fcntl.flock(descriptor, fcntl.LOCK_UN)  # or the mapping would keep it
         finally:
             os.close(descriptor)
         (os.replace if replace else os.link)(draft, path)
 
 
-def is_file_at(path: Path, inode: int) -> bool:
-    """False once the file has been removed or replaced."""
+def is_file_at(path: Path, inode: int, size: int | None = None) -> bool:
+    """False once the file has been removed or replaced; or resized, if its size is given."""
     try:
-        return os.stat(path).st_ino == inode
+        found = os.stat(path)
     except FileNotFoundError:
         return False
+    return found.st_ino == inode and size in (None, found.st_size)
+
+
+def behind_links(path: Path) -> Path:
+    """Another user's link may not lead out of the folder: it could aim us at our private files."""
+    home, name = os.path.realpath(path.parent), path.name
+    for _ in range(_MOST_LINKS):
+        if not stat.S_ISLNK((found := path.lstat()).st_mode):
+            break
+        target = path.parent / path.readlink()
+        path = Path(os.path.realpath(target.parent), target.name)
+        if found.st_uid not in (0, os.geteuid()) and str(path.parent) != home:
+            raise Refused(f"{name} is another user's link to {path}, outside the shared folder")
+    return path
 
 
 @contextmanager
@@ -162,6 +201,13 @@ def opened(path: Path, flags: int) -> Iterator[tuple[int, os.stat_result]]:
         os.close(descriptor)
 
 
+def read_end(path: Path, most_bytes: int) -> bytes:
+    """The last bytes of a plain file that is no link."""
+    with opened(path, os.O_RDONLY | os.O_NOFOLLOW) as (descriptor, found):
+        size = min(found.st_size, most_bytes)
+        return os.pread(descriptor, size, found.st_size - size)
+
+
 def shared_lock(path: Path) -> int | None:
     """A descriptor that keeps the file from `remove_unless_locked`; None if it is not there."""
     with suppress(FileNotFoundError), opened(path, os.O_RDONLY | os.O_NOFOLLOW) as (held, found):
@@ -172,8 +218,8 @@ def shared_lock(path: Path) -> int | None:
 
 
 def remove_unless_locked(path: Path) -> bool:
-    with suppress(OSError, BadFile), opened(path, os.O_RDONLY) as (descriptor, found):
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    with suppress(OSError, BadFile), opened(path, os.O_RDONLY | os.O_NOFOLLOW) as (held, found):
+        fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
         if is_file_at(path, found.st_ino):
             path.unlink()
             return True

@@ -14,6 +14,10 @@ WORD = 8
 _LENGTH = struct.Struct("Q")
 
 
+class OtherVersion(BadFile):
+    pass
+
+
 class Format(NamedTuple):
     """A file starts with 8 magic bytes and a 64-bit version."""
 
@@ -33,7 +37,7 @@ class Format(NamedTuple):
             if not start.startswith(self.magic):
                 raise BadFile(f"{path} is not {self.title}")
             if len(start) == 2 * WORD and start != self.preamble:
-                raise BadFile(
+                raise OtherVersion(
                     f"{path} is {self.title} of format version {_LENGTH.unpack(start[WORD:])[0]}; "
                     f"this fpsframe reads version {self.version}"
                 )

@@ -6,7 +6,7 @@ from contextlib import suppress
 from types import ModuleType
 from typing import Any, Self
 
-from .errors import BadFile, NotFound
+from .errors import BadFile, NotFound, Refused
 from .launch import control
 from .launch.log import Log
 from .parameters.param import Param, Value
@@ -49,6 +49,11 @@ class FPS:
     @property
     def module(self) -> str:
         return self._instance.block.schema.module
+
+    @property
+    def source(self) -> str:
+        """`module`, for whoever will run it. Another user's file is refused."""
+        return self._instance.source()
 
     @property
     def params(self) -> Mapping[str, Param]:
@@ -199,8 +204,10 @@ class FPS:
         """Write the values as TOML, or as milk's `.fps`, in place of the file in one move."""
         from .parameters import saved
 
-        block = self._instance.block
-        saved.write(file, self.name, block.schema, block.state.values)
+        block, source = self._instance.block, ""
+        with suppress(Refused):  # loading the file would run that user's code
+            source = self.source
+        saved.write(file, self.name, source, block.schema, block.state.values)
 
     def load(self, file: PathLike) -> list[str]:
         """Take the values of a TOML file, or of milk's `.fps`, as one change.

@@ -252,9 +252,9 @@ def test_writers_lose_no_update_and_readers_see_no_mixture(every):
     assert [every[key] for key in keys] == [1500] * 4
 
 
-def test_a_killed_holder_frees_the_lock_and_a_stopped_one_is_named(every, monkeypatch):
+def test_a_killed_holder_frees_the_lock_and_a_hung_one_is_named(every, monkeypatch):
     monkeypatch.setattr(lock, "_PATIENCE_SECONDS", 0.1)
-    holder = "with FPS('every')._instance.lock:\n print('held'); input()"
+    holder = "FPS('every')._instance.locked(lambda: (print('held'), input()))"
     with python(holder) as process:
         process.stdout.readline()
         with pytest.raises(TimeoutError, match=f"process {process.pid}"):
@@ -272,7 +272,7 @@ def lock_exists(key):
 
 
 def test_the_lock_is_remade_removed_and_swept(every, folder):
-    key = lock._key(folder / "every.fpsf")
+    key = lock.lock_key(folder / "every.fpsf")
     sysv_ipc.Semaphore(key).remove()
     every["i64"] = 1
     assert lock_exists(key)

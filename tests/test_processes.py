@@ -56,7 +56,8 @@ def test_a_restart_keeps_the_output_and_clears_a_dead_writers_flag(scale, cam):
     inode, open_mapping(out.path).header.write = out.path.stat().st_ino, 1
     cam.write(np.ones(cam.shape))
     scale.run_start()
-    assert (out.path.stat().st_ino, out.cnt0, out.read()[0, 0]) == (inode, 1, 1)
+    assert (out.path.stat().st_ino, out.cnt0, out.read()[0, 0]) == (inode, 1, 0)
+    assert "left in mid-frame" in scale.log()
 
 
 @pytest.mark.parametrize("mode", ["cnt0", "semaphore"])

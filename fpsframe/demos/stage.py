@@ -14,7 +14,9 @@ import numpy as np
 
 import fpsframe
 from fpsframe import FPS, FpsError, Stream, wording
+from fpsframe.launch.executor import removing_if_killed
 from fpsframe.launch.process import STOP_SIGNALS
+from fpsframe.leftovers import remove_all_named
 
 _LOOK_SECONDS = 0.05
 
@@ -40,12 +42,13 @@ class Stage(ExitStack):
 
     def __enter__(self) -> "Stage":
         self.files = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="fpsframe-demo")))
-        self._prefix = self._free_prefix()
+        self._prefix, claim = self._free_prefix()
+        self.enter_context(removing_if_killed(self._prefix, claim, self.files))
         self._pool = self.enter_context(futures.ThreadPoolExecutor(8))
         self.callback(self._clean_up)
         return self
 
-    def _free_prefix(self) -> str:
+    def _free_prefix(self) -> tuple[str, Path]:
         for number in itertools.count(1):
             prefix = f"demo{number}_"
             taken = [*fpsframe.fps_names(), *fpsframe.stream_names()]
@@ -55,7 +58,7 @@ class Stage(ExitStack):
                     claim.touch(exist_ok=False)  # against another demo that starts now
                     self.callback(claim.unlink)
                     break
-        return prefix
+        return prefix, claim
 
     def name(self, role: str) -> str:
         return self._prefix + role
@@ -99,9 +102,7 @@ class Stage(ExitStack):
                 if is_settled:
                     break
                 futures.wait(self._starts, _LOOK_SECONDS)
-            for name in self._own(fpsframe.fps_names()):
-                fpsframe.remove_fps(name, force=True)
-            fpsframe.remove_streams(*self._own(fpsframe.stream_names()))
+            remove_all_named(self._prefix)
         finally:
             for number, handler in handlers.items():
                 signal.signal(number, handler)

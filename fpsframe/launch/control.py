@@ -5,8 +5,10 @@ import signal
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 
 from ..errors import BadFile, FpsError, Refused, Timeout
+from ..folder import require_room
 from ..parameters.block import block_paths
 from ..plugins.chains import chain_of
 from ..plugins.instance import Instance
@@ -98,6 +100,7 @@ def _launch(instance: Instance, info: ProcessInfo, spawn: Spawn, seconds: float)
     wait_until(lambda: info.record is not last or not kernel_view(child), seconds)
     if info.record is last and not info.is_live:
         _reap()
+        require_room(info.path, layout.FILE_BYTES)  # then the log cannot tell either
         raise FpsError(f"cannot start {info.name}", Log(instance).read().splitlines()[-1:])
 
 
@@ -134,8 +137,11 @@ def stop(info: ProcessInfo) -> None:
 
 
 def _stop(info: ProcessInfo, record: Record) -> None:
-    if record.keeper():
+    if keeper := record.keeper():
         record.status.called_off = True
+        if keeper.state == "T":
+            with suppress(ProcessLookupError, PermissionError):
+                os.kill(record.status.keeper_pid, signal.SIGCONT)
     if state_of(record) in LIVE_STATES:
         _end(info, record)
     _await_exit(record, _OBEY_SECONDS)
@@ -151,15 +157,30 @@ def _end(info: ProcessInfo, record: Record) -> None:
     status.control = layout.ORDER_EXIT
     # Set-up does not look at the control word.
     for number, seconds in _ESCALATION[1:] if state == "starting" else _ESCALATION:
-        with suppress(ProcessLookupError):
-            if number and record.process():
-                os.kill(status.pid, number)
-            if (view := record.process()) and view.state == "T":
-                os.kill(status.pid, signal.SIGCONT)
+        if number and record.process():
+            _signal(info, record, number)
+        if (view := record.process()) and view.state == "T":
+            _signal(info, record, signal.SIGCONT)
         if _await_exit(record, seconds) or (number is None and _closes_in_time(record)):
             _mark_stopped(info, f"ended by {number.name}" if number else "died as it stopped")
             return
     raise Timeout(f"{info.name} (process {status.pid}) is still there after SIGKILL")
+
+
+def _signal(info: ProcessInfo, record: Record, number: signal.Signals) -> None:
+    pid = record.status.pid
+    try:
+        # Whoever may write in the folder could name any process, but ours has the record mapped.
+        if os.fsencode(info.path.name) in Path(f"/proc/{pid}/maps").read_bytes():
+            os.kill(pid, number)
+    except (FileNotFoundError, ProcessLookupError):
+        pass
+    except PermissionError:
+        if number != signal.SIGTERM:  # it may yet obey the control word
+            raise Refused(
+                f"{info.name} is {info.state} and does not obey: "
+                f"only the owner of process {pid} can end it"
+            ) from None
 
 
 def _closes_in_time(record: Record) -> bool:

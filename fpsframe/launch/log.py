@@ -10,6 +10,7 @@ from .. import folder
 from ..plugins.instance import Instance
 
 MAX_BYTES = 2**20  # past this, the log is moved aside, in place of the one before
+_MOST_READ_BYTES = 2 * MAX_BYTES  # it is moved only now and then
 
 
 class Log:
@@ -36,9 +37,8 @@ class Log:
     def read(self) -> str:
         parts = []
         for path in (self._older, self.path):
-            opening = folder.opened(path, os.O_RDONLY | os.O_NOFOLLOW)
-            with suppress(FileNotFoundError), opening as (descriptor, found):
-                parts.append(os.pread(descriptor, found.st_size, 0))
+            with suppress(FileNotFoundError):
+                parts.append(folder.read_end(path, _MOST_READ_BYTES))
         return b"".join(parts).decode(errors="replace")
 
 

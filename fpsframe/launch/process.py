@@ -47,14 +47,16 @@ class Member:
     def __init__(self, instance: Instance, role: Role, keeper: int, echo: TextIO | None) -> None:
         self.instance, self.log, self._echo = instance, Log(instance), echo
         self.info = instance.infos[role]
-        self._module = instance.block.schema.module  # and no lock is made for a missing FPS
-        with instance.lock:
-            with suppress(BadFile):  # a damaged record is replaced
-                if self.info.is_live:
-                    raise AlreadyRunning(f"{self.info.name} already runs as {self.info.pid}")
-            self.log_descriptor = self.log.open()
-            self.record = Record.claim(self.info.path, keeper)
+        self._module = instance.block.schema.module
+        self.log_descriptor, self.record = instance.locked(lambda: self._claim(keeper))
         self._write(stamped(role, "starting"))
+
+    def _claim(self, keeper: int) -> tuple[int, Record]:
+        self.instance.require()
+        with suppress(BadFile):  # a damaged record is replaced
+            if self.info.is_live:
+                raise AlreadyRunning(f"{self.info.name} already runs as {self.info.pid}")
+        return self.log.open(), Record.claim(self.info.path, keeper)
 
     def _write(self, line: str) -> None:
         with suppress(OSError):  # a full folder must not stop the loop

@@ -105,8 +105,8 @@ def attach_command(instance: Instance) -> list[str]:
 
 def spawn_in_tmux(instance: Instance, role: Role) -> int:
     settings = _settings(instance)
-    # The lock keeps a second start from respawning the window of a first that has just claimed it.
-    with instance.lock:
+
+    def spawn() -> int:
         info = instance.infos[role]
         if info.is_live and info.pid:
             return info.pid
@@ -116,3 +116,6 @@ def spawn_in_tmux(instance: Instance, role: Role) -> int:
             "respawn-window", "-k", "-t", window, *settings, "--", *command(instance, role), "echo"
         )
         return int(_tmux("display-message", "-p", "-t", window, "#{pane_pid}")[0])
+
+    # The lock keeps a second start from respawning the window of a first that has just claimed it.
+    return instance.locked(spawn)

@@ -9,7 +9,7 @@ from .outputs import Outputs
 from .program import Program
 from .stage import Stage
 
-_STUCK_AFTER_ROUNDS = 10
+_STUCK_AFTER_ROUNDS = 5
 _SEAT_KEPT_FOR_ROUNDS = 20
 
 

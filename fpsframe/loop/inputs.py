@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import FpsError
-from ..folder import is_file_at
 from ..native.bound import Bound
 from ..native.compiler import compiled
 from ..native.memory import CACHE_LINE, aligned_zeros
@@ -104,11 +103,11 @@ class Tap:
         )
 
     def is_current(self) -> bool:
-        return is_file_at(self.path, self.mapping.inode)
+        return self.mapping.is_at(self.path)
 
     def successor(self) -> Mapping | None:
         """The stream that has taken this one's place, once it is ready to be used."""
-        if self.is_current() or (self._refused and is_file_at(self.path, self._refused.inode)):
+        if self.is_current() or (self._refused and self._refused.is_at(self.path)):
             return None
         try:
             found = open_mapping(self.path)

@@ -5,8 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from ..errors import FpsError, Refused
-from ..folder import is_file_at
+from ..errors import BadFile, FpsError, Refused
 from ..plugins.needs import Output
 from ..streams.catalog import stream_path
 from ..streams.mapping import Mapping, create_mapping, new_header, open_mapping
@@ -26,7 +25,7 @@ class Outputs:
         return inode in self._locks
 
     def are_current(self) -> bool:
-        return all(is_file_at(path, held.inode) for path, held in tuple(self._mappings.items()))
+        return all(held.is_at(path) for path, held in tuple(self._mappings.items()))
 
     def serve_spools(self) -> None:
         for mapping in self._mappings.values():
@@ -51,7 +50,10 @@ class Outputs:
             if output.published == "at the end":
                 continue  # until then, an older result stays
             mapping = mappings[path] = self._fitting(path, output) or self._create(path, output)
-            mapping.header.write = 0  # a writer that died may have left it up
+            if mapping.header.write:
+                self._say(f"{path.name} was left in mid-frame: it holds zeros until the next")
+                mapping.pixels.fill(0)
+                mapping.header.write = 0
             mapping.spool.serve()
             output.point_at(mapping.port)
             if output.published == "once":
@@ -67,7 +69,7 @@ class Outputs:
             if path.stat().st_ino not in self._locks:
                 descriptor = own(path)
                 self._locks[os.fstat(descriptor).st_ino] = descriptor
-        except FileNotFoundError:
+        except (FileNotFoundError, BadFile):
             pass
         except Refused as refusal:
             return str(refusal)

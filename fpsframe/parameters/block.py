@@ -8,13 +8,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from .. import folder
-from ..errors import BadFile
+from ..errors import BadFile, BadInput
 from ..formats import Format, TwoCopies, whole_words
 from .param import Value
 from .schema import Schema, State, attribute, from_slot, record_type, to_slot
 
 SUFFIX = ".fpsf"
 FORMAT = Format("an fpsframe parameter block", b"FPSF-FPS", 1)
+MAX_SCHEMA_BYTES = 16 * 2**20
 _HEADER = struct.Struct("16sQ")  # the preamble, and the schema's length
 
 
@@ -47,18 +48,21 @@ class Block:
             self._memory, self.inode = FORMAT.open(path, _HEADER.size)
         except FileNotFoundError:
             raise folder.missing("FPS", path, SUFFIX) from None
+        self.size = len(self._memory)
         _, schema_bytes = _HEADER.unpack_from(self._memory)
         with self._parsing():
-            self.schema = Schema.from_bytes(self._memory[_HEADER.size :][:schema_bytes])
+            text_end = _HEADER.size + min(schema_bytes, MAX_SCHEMA_BYTES)
+            self.schema = Schema.from_bytes(self._memory[_HEADER.size : text_end])
         state_at, self._record_at, end = _offsets(self.schema, schema_bytes)
-        if len(self._memory) != end:
-            raise BadFile(f"{path} is truncated or damaged: {len(self._memory)} bytes, not {end}")
+        if self.size != end:
+            raise BadFile(f"{path} is truncated or damaged: {self.size} bytes, not {end}")
         self.copies = TwoCopies(self._memory, state_at, self.schema.capacity)
         self._cached: tuple[int, State] | None = None
 
     @classmethod
     def create(cls, path: Path, schema: Schema, state: State, *, replace: bool) -> "Block":
-        text = schema.to_bytes()
+        if len(text := schema.to_bytes()) > MAX_SCHEMA_BYTES:
+            raise BadInput(f"the declarations are over the limit of {MAX_SCHEMA_BYTES:,} bytes")
         state_at, record_at, end = _offsets(schema, len(text))
         with folder.new_shared_file(path, end, replace=replace) as (memory, _):
             memory.write(_HEADER.pack(FORMAT.preamble, len(text)) + text)

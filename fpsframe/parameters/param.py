@@ -16,6 +16,7 @@ INTEGER_RANGES = {
 }
 REAL_TYPES = ("FLOAT32", "FLOAT64", "TIMESPEC")
 PATH_TYPES = ("FILENAME", "FITSFILENAME", "EXECFILENAME", "DIRNAME")
+_TEXT_TYPES = ("STRING", "STREAMNAME", "FPSNAME", *PATH_TYPES)
 
 
 class Param(NamedTuple):
@@ -37,6 +38,23 @@ class Param(NamedTuple):
     def is_stored(self) -> bool:
         """Whether it is committed with the others, rather than kept in RUN's record."""
         return self.set_by != "run" and not self.action
+
+
+def is_well_formed(param: Param) -> bool:
+    """Whether each field has its type. A block may hold anything."""
+    is_number = param.type in INTEGER_RANGES or param.type in REAL_TYPES
+    texts = (param.description, param.unit, *param.choices)
+    flags = (param.live, param.visible, param.required, param.must_exist, param.action)
+    return (
+        (is_number or param.type in ("ONOFF", *_TEXT_TYPES))
+        and isinstance(param.default, int | float | str)
+        and all(isinstance(text, str) for text in texts)
+        and all(isinstance(limit, int | float | None) for limit in (param.min, param.max))
+        and (not param.choices or param.type in ("STRING", *INTEGER_RANGES))
+        and all(isinstance(flag, int) for flag in flags)
+        and param.set_by in ("user", "conf", "run")
+        and (param.is_stored or param.type not in _TEXT_TYPES or bool(param.choices))
+    )
 
 
 class Options(TypedDict, total=False):

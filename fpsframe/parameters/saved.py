@@ -66,14 +66,12 @@ def given_values(params: Mapping[str, Param], values: Mapping[str, Value]) -> di
     }
 
 
-def write(file: File, name: str, schema: Schema, values: Mapping[str, Value]) -> None:
+def write(file: File, name: str, module: str, schema: Schema, values: Mapping[str, Value]) -> None:
     given = given_values(schema.params, values)
     if is_milks(file):
         text = _as_milks(name, schema, given)
     else:
-        text = tomli_w.dumps(
-            {_OURS: {"format": FORMAT_VERSION, "module": schema.module}} | nested(given)
-        )
+        text = tomli_w.dumps({_OURS: {"format": FORMAT_VERSION, "module": module}} | nested(given))
     with folder.replacing(file) as draft:
         draft.write_text(text, encoding="utf-8")
 

@@ -1,13 +1,14 @@
 """What a block holds: its module's parameters, and where each lies in memory."""
 
 import ctypes
+import functools
 import json
 import struct
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from ..formats import whole_words
-from .param import INTEGER_RANGES, REAL_TYPES, Param, Value
+from .param import INTEGER_RANGES, REAL_TYPES, Param, Value, is_well_formed
 from .values import MAX_TEXT_BYTES
 
 PROCINFO = "procinfo."
@@ -102,14 +103,17 @@ class Schema:
         whole = {"module": self.module, "has_conf": self.has_conf, "params": params}
         return json.dumps(whole).encode()
 
-    @classmethod
-    def from_bytes(cls, data: bytes) -> "Schema":
+    @staticmethod
+    @functools.lru_cache(32)  # many blocks are of one module
+    def from_bytes(data: bytes) -> "Schema":
         whole = json.loads(data)
         params = {
             key: Param(**fields | {"choices": tuple(fields["choices"])})
             for key, fields in whole["params"].items()
         }
-        return cls(str(whole["module"]), bool(whole["has_conf"]), params)
+        if not all(map(is_well_formed, params.values())):
+            raise ValueError("a declaration is malformed")
+        return Schema(str(whole["module"]), bool(whole["has_conf"]), params)
 
     def with_defaults(self, given: Mapping[str, Value]) -> dict[str, Value]:
         stored = {key: param for key, param in self.params.items() if param.is_stored}

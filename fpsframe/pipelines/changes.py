@@ -189,7 +189,7 @@ class Changes:
     def _configure(self, planned: PlannedFps) -> bool:
         name, ledger = planned.name, self._ledger
         if name in fps_names() and (old := FPS(name)).module != planned.source:
-            remake = partial(FPS.create, name, old.module, _given_values(old))
+            remake = partial(FPS.create, name, old.source, _given_values(old))
             old.remove(force=True)
             self._done(f"removed FPS {name}, which had another module", remake)
         if name not in fps_names():

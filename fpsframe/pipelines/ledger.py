@@ -15,6 +15,7 @@ from ..parameters import block
 from ..streams import layout
 
 FORMAT_VERSION = 1
+_MOST_BYTES = 64 * 2**20
 _STREAM = layout.SUFFIX
 _FPS = f"{block.SUFFIX}-module"  # unlike the block, it lasts as long as the FPS
 
@@ -45,12 +46,12 @@ class Ledger:
         path = cls.path_for(file)
         try:
             with suppress(FileNotFoundError):
-                ledger = cls(**json.loads(path.read_bytes()))
+                ledger = cls(**json.loads(folder.read_end(path, _MOST_BYTES)))
                 if ledger.format != FORMAT_VERSION:
                     raise ValueError(f"it has format {ledger.format}")
                 ledger._forget_what_was_replaced()
                 return ledger
-        except (ValueError, TypeError) as error:
+        except (ValueError, TypeError, AttributeError, RecursionError) as error:
             raise BadFile(f"cannot read {path}", [str(error)]) from None
         return cls(str(file))
 

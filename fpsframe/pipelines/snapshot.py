@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,11 @@ def _saved_beside(path: Path, name: str) -> str:
     fits_holds_it = pixels.dtype.kind != "c" and pixels.dtype.name != "float16"
     file = Path(f"{path.stem}-streams", f"{name}-{digest}.{'fits' if fits_holds_it else 'npy'}")
     (path.parent / file.parent).mkdir(exist_ok=True)
-    write_image(path.parent / file, pixels, keywords)
+    try:
+        write_image(path.parent / file, pixels, keywords)
+    finally:
+        with suppress(OSError):
+            (path.parent / file.parent).rmdir()  # only if that failed and left it empty
     return str(file)
 
 
@@ -57,7 +62,7 @@ def write_snapshot(file: str | os.PathLike[str]) -> None:
                 empty if name in flowing else {"file": _saved_beside(path, name)}
             )
         for fps, view, live in zip(handles, views, runs, strict=True):
-            own = {"module": view.module, "runstart": live}
+            own = {"module": fps.source, "runstart": live}
             whole["fps"][fps.name] = own | saved.nested(
                 saved.given_values(view.params, view.values)
             )

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..errors import BadInput, FpsError, explain
+from ..folder import file_mode, shared_folder
 from ..gpu.devices import gpu_number, why_unavailable
 from ..parameters.block import block_path
 from ..parameters.param import PATH_TYPES, Param, Value, is_input_stream, is_output_stream
@@ -131,6 +132,9 @@ def _why_no_file(kind: str, path: str) -> str | None:
         return f"there is no file {path}"
     if kind == "EXECFILENAME" and not os.access(path, os.X_OK):
         return f"{path} is not executable"
+    if kind == "EXECFILENAME" and os.stat(path).st_uid not in (0, os.geteuid()):
+        is_shared = file_mode(shared_folder()) & 0o022
+        return f"{path} is another user's, who could have set this too" if is_shared else None
     return None
 
 

@@ -1,14 +1,14 @@
 """A block together with its module: every change to an FPS's values goes through here."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from .. import folder
 from ..errors import BadFile, BadInput, FpsError, Refused, Timeout
 from ..parameters.block import SUFFIX, Block, block_path
-from ..parameters.lock import WriterLock
+from ..parameters.lock import Result, WriterLock
 from ..parameters.param import Value
 from ..parameters.schema import Schema, State
 from ..parameters.values import coerce_all
@@ -32,7 +32,7 @@ class Instance:
     def __init__(self, name: str) -> None:
         self.name = name
         self.path = block_path(name)
-        self.lock = WriterLock(self.path)
+        self._lock = WriterLock(self.path)
         self.run_info = ProcessInfo(self.path, "run")
         self.conf_info = ProcessInfo(self.path, "conf")
         self.infos: dict[Role, ProcessInfo] = {"run": self.run_info, "conf": self.conf_info}
@@ -40,7 +40,7 @@ class Instance:
 
     @property
     def block(self) -> Block:
-        if self._block is None or not folder.is_file_at(self.path, self._block.inode):
+        if not (self._block and folder.is_file_at(self.path, self._block.inode, self._block.size)):
             self._block = Block(self.path)
         return self._block
 
@@ -58,16 +58,26 @@ class Instance:
         state = _first_state(module, schema, given, f"cannot create {self.name}")
         if not os.access(self.path.parent, os.W_OK):
             raise Refused(f"you may not write in the shared folder, {self.path.parent}")
-        with self.lock:
+
+        def make() -> None:
             if os.path.lexists(self.path):
                 raise Refused(f"FPS {self.name!r} exists already: change it, or remove it first")
             self._remove_companions()
-            os.symlink(source.target, self.companion("module"))
             try:
+                os.symlink(source.target, self.companion("module"))
                 self._block = Block.create(self.path, schema, state, replace=False)
             except BaseException:
                 self.remove_files()
                 raise
+
+        self.locked(make)
+
+    def locked(self, work: Callable[[], Result]) -> Result:
+        """Do `work` with the writers' lock, which goes too if there is no block afterwards."""
+        try:
+            return self._lock.holding(work)
+        finally:
+            self._lock.discard_if_unused()
 
     def module_target(self) -> str:
         """Where the code is, on our own word or the installation's: never on the block's.
@@ -83,8 +93,21 @@ class Instance:
             raise Refused(f"{self.name} runs the file {name}: only its creator may run that code")
         return registry.locate(name).target
 
+    def source(self) -> str:
+        """The module as `create` takes it, and as safe to run as `module`."""
+        name = self.block.schema.module
+        target = self.module_target() if registry.is_file(name) else name
+        return target if registry.is_file(target) else name
+
     def module(self) -> Module:
-        return registry.load(self.module_target())
+        target, name = self.module_target(), self.block.schema.module
+        try:
+            return registry.load(target)
+        except BadInput:
+            # An upgrade may have moved a registered module.
+            if registry.is_file(target) or registry.registered().get(name, target) == target:
+                raise
+            return registry.find_module(name)
 
     def _checked(self, values: Mapping[str, Value]) -> State:
         schema = self.block.schema
@@ -100,19 +123,22 @@ class Instance:
             if self._adopt_if_edited(given):
                 return
             raise
-        with self.lock:
-            block = self.block
-            changes = coerce_all(block.schema.params, given, refusal)
-            stored = {key: value for key, value in changes.items() if key in block.state.values}
-            actions = [key for key, value in changes.items() if value and key not in stored]
-            if actions and self.run_info.state not in ("running", "paused"):
-                raise Refused(refusal, (f"{key}: it acts on a running loop" for key in actions))
-            state = self._changed(block, stored, refusal)
-            for action in actions:
-                block.request(action)
-            block.commit(state)
+        block, actions = self.locked(lambda: self._commit(given, refusal))
         if actions:
             self._await(block, actions)
+
+    def _commit(self, given: Mapping[str, object], refusal: str) -> tuple[Block, list[str]]:
+        block = self.block
+        changes = coerce_all(block.schema.params, given, refusal)
+        stored = {key: value for key, value in changes.items() if key in block.state.values}
+        actions = [key for key, value in changes.items() if value and key not in stored]
+        if actions and self.run_info.state not in ("running", "paused"):
+            raise Refused(refusal, (f"{key}: it acts on a running loop" for key in actions))
+        state = self._changed(block, stored, refusal)
+        for action in actions:
+            block.request(action)
+        block.commit(state)
+        return block, actions
 
     def _changed(self, block: Block, changes: Mapping[str, Value], refusal: str) -> State:
         old = block.state
@@ -144,7 +170,8 @@ class Instance:
     def check(self, *, as_run: bool = False) -> State:
         """Run CONF on the values as they stand, and record what it finds."""
         module = self.module()
-        with self.lock:
+
+        def recheck() -> State:
             block = self.block
             if self._is_outdated(module) and (as_run or not self.run_info.is_live):
                 return self._adopt(module, {})
@@ -152,6 +179,8 @@ class Instance:
             if state != block.state:
                 block.commit(state)
             return state
+
+        return self.locked(recheck)
 
     def _is_outdated(self, module: Module) -> bool:
         schema = self.block.schema
@@ -163,10 +192,13 @@ class Instance:
             module = self.module()
         except FpsError:
             return False
-        with self.lock:
+
+        def adopt() -> bool:
             if adopts := self._is_outdated(module) and not self.run_info.is_live:
                 self._adopt(module, given)
-        return adopts
+            return adopts
+
+        return self.locked(adopt)
 
     def _adopt(self, module: Module, given: Mapping[str, object]) -> State:
         """Follow a module whose declaration has changed, keeping the values that users gave."""
@@ -187,20 +219,20 @@ class Instance:
         """A damaged block or record can be removed too."""
         if not os.path.lexists(self.path):
             raise folder.missing("FPS", self.path, SUFFIX)
-        with self.lock:
-            for info in self.infos.values():
-                with suppress(BadFile):
-                    if info.is_live:
-                        raise Refused(
-                            f"{self.name}'s {info.role.upper()} is {info.state}: stop it first"
-                        )
-            self.remove_files()
+        self.locked(self._remove_if_stopped)
+
+    def _remove_if_stopped(self) -> None:
+        for info in self.infos.values():
+            with suppress(BadFile):
+                if info.is_live:
+                    role = info.role.upper()
+                    raise Refused(f"{self.name}'s {role} is {info.state}: stop it first")
+        self.remove_files()
 
     def remove_files(self) -> None:
-        """The caller holds the lock, which goes too."""
+        """The caller holds the lock."""
         self.path.unlink(missing_ok=True)
         self._remove_companions()
-        self.lock.remove()
 
     def _remove_companions(self) -> None:
         for kind in COMPANIONS:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
 from ..errors import BadInput
-from ..parameters.param import Param, is_input_stream
+from ..parameters.param import Param, is_input_stream, is_well_formed
 from ..parameters.schema import Schema, attribute, slot_code
 from ..parameters.values import coerce, coerce_all
 from ..processinfo.settings import DELAY, IMMEDIATE, SETTINGS
@@ -94,6 +94,8 @@ def _objections(params: Mapping[str, Param]) -> list[str]:
             reasons.append(f"{key}: declare it with a function of fpsframe.param")
         elif param.set_by == "run" and not slot_code(param):
             reasons.append(f"{key}: RUN can set numbers, switches and choices, but not text")
+        elif not is_well_formed(param):
+            reasons.append(f"{key}: a part of its declaration has the wrong type")
         else:
             try:
                 coerce(param, param.default)

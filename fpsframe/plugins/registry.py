@@ -12,6 +12,7 @@ from ..errors import BadInput, NotFound, did_you_mean, explain
 from .module import Module
 
 GROUP = "fpsframe.modules"
+MAX_SOURCE_BYTES = 8 * 2**20
 
 _loaded_files: dict[str, tuple[bytes, Module]] = {}
 
@@ -83,6 +84,8 @@ def _load_installed(target: str) -> object:
 
 
 def _load_file(path: str) -> Module:
+    if os.path.getsize(path) > MAX_SOURCE_BYTES:
+        raise BadInput(f"it is over the limit of {MAX_SOURCE_BYTES:,} bytes")
     source = Path(path).read_bytes()
     if path not in _loaded_files or _loaded_files[path][0] != source:
         # The same name in every process, since numba's cache refers to it.

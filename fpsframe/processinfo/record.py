@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .. import folder
-from ..formats import Format, TwoCopies
+from ..errors import Refused
+from ..formats import Format, OtherVersion, TwoCopies
 
 FORMAT = Format("an fpsframe process record", b"FPSF-PRC", 2)
 RING_LENGTH = 4096
@@ -33,7 +34,7 @@ class Status(ctypes.Structure):
 
     _fields_ = (
         ("preamble", ctypes.c_byte * 16),
-        ("pid", c_int64),
+        ("pid", c_int64),  # every version has this and the next word here
         ("start_ticks", c_int64),  # tells this process from a later one with its PID
         ("control", c_int64),
         ("loopstat", c_int64),
@@ -69,7 +70,7 @@ class Timing(ctypes.Structure):
 
 _RING_AT = ctypes.sizeof(Status)
 _MESSAGE_AT = _RING_AT + RING_LENGTH * ctypes.sizeof(Timing)
-_FILE_BYTES = _MESSAGE_AT + TwoCopies.size(_MESSAGE_BYTES)
+FILE_BYTES = _MESSAGE_AT + TwoCopies.size(_MESSAGE_BYTES)
 
 
 class KernelView(NamedTuple):
@@ -111,20 +112,29 @@ class Record:
         self._one_writer = threading.Lock()
 
     @classmethod
-    def open(cls, path: Path) -> "Record":
-        return cls(*FORMAT.open(path, _FILE_BYTES))
+    def open(cls, path: Path) -> "Record | None":
+        """None for one of another version whose process is gone."""
+        try:
+            return cls(*FORMAT.open(path, FILE_BYTES))
+        except OtherVersion as error:
+            with folder.opened(path, os.O_RDONLY) as (descriptor, _):
+                start = os.pread(descriptor, ctypes.sizeof(Status), 0)
+            status = Status.from_buffer_copy(start.ljust(ctypes.sizeof(Status), b"\0"))
+            if _if_same(status.pid, status.start_ticks):
+                raise Refused(f"{error}; process {status.pid} still uses it") from None
+            return None
 
     @classmethod
     def blank(cls) -> "Record":
         """The record of a process that has never been started."""
-        record = cls(mmap.mmap(-1, _FILE_BYTES), 0)
+        record = cls(mmap.mmap(-1, FILE_BYTES), 0)
         record.status.loopstat, record.status.semaphore = STOPPED, UNKNOWN
         return record
 
     @classmethod
     def claim(cls, path: Path, keeper: int) -> "Record":
         """Make a new record for this process. The caller holds the FPS's writer lock."""
-        with folder.new_shared_file(path, _FILE_BYTES, replace=True) as (memory, inode):
+        with folder.new_shared_file(path, FILE_BYTES, replace=True) as (memory, inode):
             memory.write(FORMAT.preamble)
             record = cls(memory, inode)
             status = record.status

@@ -53,8 +53,9 @@ SETTINGS = {
 
 
 def thread_count(wish: int) -> int:
-    """What a `procinfo.NBthread` comes to."""
-    return wish or len(os.sched_getaffinity(0))
+    """What a `procinfo.NBthread` comes to. More threads than CPUs would only take turns."""
+    cpus = len(os.sched_getaffinity(0))
+    return min(wish or cpus, cpus)
 
 
 def parse_cpus(taskset: str) -> set[int]:

@@ -59,13 +59,15 @@ class ProcessInfo:
 
     @property
     def record(self) -> Record:
-        try:
+        with suppress(FileNotFoundError):
             found = os.stat(self.path)
-            if self._record is None or not _is_sound(self._record, self._size, found):
-                self._record, self._size = Record.open(self.path), found.st_size
-        except FileNotFoundError:
-            if self._record is None or self._record.inode:
-                self._record = Record.blank()
+            if self._record and _is_sound(self._record, self._size, found):
+                return self._record
+            if opened := Record.open(self.path):
+                self._record, self._size = opened, found.st_size
+                return opened
+        if self._record is None or self._record.inode:
+            self._record = Record.blank()
         return self._record
 
     @property

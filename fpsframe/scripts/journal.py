@@ -25,7 +25,9 @@ class Journal:
         if self._temporary:
             file = str(shared_folder() / f"fpslog.{int(time.time())}.{os.getpid():07d}.ctrl")
         self._path = Path(file).absolute() if file else None
-        self._file = self._path and self._path.open("a", 1, "utf-8", "replace")
+        # In the shared folder, someone else could have put a link under that name.
+        mode = "x" if self._temporary else "a"
+        self._file = self._path and self._path.open(mode, 1, "utf-8", "replace")
         self._one_writer = threading.Lock()
         self.write("FPSCTRLSTART", os.getcwd())
 

@@ -4,12 +4,12 @@ import fcntl
 import os
 import select
 import stat
-import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from ..errors import BadInput, FpsError, Refused
+from ..launch.executor import if_killed
 from .controller import Controller, Failure
 from .journal import Journal
 
@@ -25,6 +25,7 @@ class _Session(ExitStack):
         super().__init__()
         self._source, self._say = source, say
         self._unfinished, self._number, self.at_end = b"", 0, False
+        self._is_discarding = False  # the rest of a line that is too long
         # A file rather than a descriptor, so that a late thread cannot write to another's.
         self._woken, waker = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         self.callback(os.close, self._woken)
@@ -46,8 +47,12 @@ class _Session(ExitStack):
             chunk = os.read(self._source, _READ_BYTES)
             self.at_end = not chunk
             # A line may come in pieces; the last one of a file may lack its end.
-            *lines, unfinished = (self._unfinished + (chunk or b"\n")).split(b"\n")
-            self._unfinished = unfinished[: MAX_LINE_BYTES + 1]
+            *lines, self._unfinished = (self._unfinished + (chunk or b"\n")).split(b"\n")
+            if self._is_discarding:
+                self._is_discarding, lines = not lines, lines[1:]
+            if len(self._unfinished) > MAX_LINE_BYTES:  # refused now: its end may never come
+                lines += [] if self._is_discarding else [self._unfinished]
+                self._unfinished, self._is_discarding = b"", True
             for line in lines:
                 for part in line.removesuffix(b"\r").split(b"\r"):
                     self._receive(part)
@@ -115,6 +120,8 @@ def _listening(path: Path) -> Iterator[int]:
         except BlockingIOError:
             raise Refused(f"another controller serves {path}") from None
         # A FIFO that nobody reads blocks its senders, so it must go even if we are killed.
-        remover = ["sh", "-c", 'read -r _; rm -f -- "$0"', str(path)]
-        with subprocess.Popen(remover, stdin=subprocess.PIPE, start_new_session=True):
-            yield fifo.fileno()
+        with if_killed("rm", "-f", "--", str(path)):
+            try:
+                yield fifo.fileno()
+            finally:
+                path.unlink(missing_ok=True)

@@ -4,7 +4,7 @@ import ctypes
 import math
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -44,6 +44,11 @@ def stream_names() -> list[str]:
     return [name for name in names if not name.endswith("_tmpcreate")]  # milk's drafts
 
 
+def opened_stream(path: Path, flags: int) -> AbstractContextManager[tuple[int, os.stat_result]]:
+    """A stream's file, which may be a link to another's."""
+    return folder.opened(folder.behind_links(path), flags | os.O_NOFOLLOW)
+
+
 def read_layout(descriptor: int, size: int, path: Path) -> tuple[layout.Header, layout.Sections]:
     return layout.parse(os.pread(descriptor, ctypes.sizeof(layout.Header), 0), size, str(path))
 
@@ -66,7 +71,7 @@ class StreamFile(NamedTuple):
 def open_stream_file(name: str) -> Iterator[StreamFile]:
     path = stream_path(name)
     try:
-        with folder.opened(path, os.O_RDONLY) as (descriptor, found):
+        with opened_stream(path, os.O_RDONLY) as (descriptor, found):
             header, sections = read_layout(descriptor, found.st_size, path)
             yield StreamFile(path, descriptor, found.st_ino, header, sections)
     except FileNotFoundError:

@@ -151,7 +151,7 @@ def _write_picture(path: Path, data: NDArray[Any], keywords: Cards) -> None:
             f"{kind} holds one image of {' or '.join(allowed)}, not {data.dtype} {data.shape}: "
             "use .fits, .tif or .npy"
         )
-    imageio.v3.imwrite(path, data, plugin="pillow", extension=kind)
+    path.write_bytes(imageio.v3.imwrite("<bytes>", data, plugin="pillow", extension=kind))
 
 
 def _read_npy(path: Path, part: int | None) -> Image:

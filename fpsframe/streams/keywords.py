@@ -2,7 +2,9 @@
 
 import ctypes
 import numbers
+import time
 from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
+from itertools import takewhile, zip_longest
 
 from ..errors import BadInput, UnknownKey, did_you_mean
 from .layout import KeywordRecord
@@ -15,6 +17,10 @@ Records = ctypes.Array[KeywordRecord]
 MAX_TEXT_BYTES = 15
 MAX_COMMENT_BYTES = 79
 _TYPES = (b"L", b"D", b"S")
+# Stands in a record's `cnt`, which milk does not use, while we change it. No text has these bytes.
+_CHANGING_BYTES = b"\xff\xfe\x00WRITE"
+_CHANGING = ctypes.c_uint64.from_buffer_copy(_CHANGING_BYTES).value
+_PATIENCE_SECONDS = 0.2  # after that, its writer is taken to have died
 
 
 def _encoded(text: str, limit: int, what: str) -> bytes:
@@ -47,6 +53,29 @@ def keyword_record(name: str, value: KeywordValue | Commented) -> KeywordRecord:
     return record
 
 
+def _settled(read: Callable[[], Records]) -> Records:
+    """A copy in which no record is half changed. milk's writers give no sign of that."""
+    give_up, before = time.monotonic() + _PATIENCE_SECONDS, bytes(read())
+    while True:
+        now = bytes(records := read())
+        if now == before and (_CHANGING_BYTES not in now or time.monotonic() > give_up):
+            return type(records).from_buffer_copy(now)
+        before = now
+
+
+def _replace(record: KeywordRecord, new: KeywordRecord) -> None:
+    if bytes(record) != bytes(new) or record.cnt:
+        marked = KeywordRecord.from_buffer_copy(new)
+        marked.cnt = record.cnt = _CHANGING
+        ctypes.memmove(ctypes.byref(record), ctypes.byref(marked), ctypes.sizeof(marked))
+        record.cnt = 0
+
+
+def _value(record: KeywordRecord) -> KeywordValue:
+    value: int | float | bytes = getattr(record.value, record.type.decode())
+    return _decoded(value) if isinstance(value, bytes) else value
+
+
 class Keywords(MutableMapping[str, KeywordValue]):
     """`keywords["EXPTIME"] = 0.001`, or `= (0.001, "seconds")` with a comment."""
 
@@ -54,13 +83,8 @@ class Keywords(MutableMapping[str, KeywordValue]):
         self._records = records
 
     def _used(self) -> dict[str, KeywordRecord]:
-        used = {}
-        for record in self._records():
-            if not record.name:
-                break
-            if record.type in _TYPES:
-                used[_decoded(record.name)] = KeywordRecord.from_buffer_copy(record)
-        return used
+        named = takewhile(lambda record: record.name, _settled(self._records))
+        return {_decoded(record.name): record for record in named if record.type in _TYPES}
 
     def _record(self, name: str) -> KeywordRecord:
         used = self._used()
@@ -73,8 +97,8 @@ class Keywords(MutableMapping[str, KeywordValue]):
         if len(wanted) > len(records):
             raise BadInput(f"the stream has room for {len(records)} keywords, not {len(wanted)}")
         # Readers stop at the first empty name, so there may be no gap.
-        for index in range(len(records)):
-            records[index] = wanted[index] if index < len(wanted) else KeywordRecord(type=b"N")
+        for record, new in zip_longest(records, wanted, fillvalue=KeywordRecord(type=b"N")):
+            _replace(record, new)
 
     @property
     def slots(self) -> int:
@@ -85,15 +109,13 @@ class Keywords(MutableMapping[str, KeywordValue]):
         self._store([keyword_record(name, value) for name, value in keywords.items()])
 
     def commented(self) -> dict[str, Commented]:
-        return {name: (value, self.comment(name)) for name, value in self.items()}
+        return {name: (_value(one), _decoded(one.comment)) for name, one in self._used().items()}
 
     def comment(self, name: str) -> str:
         return _decoded(self._record(name).comment)
 
     def __getitem__(self, name: str) -> KeywordValue:
-        record = self._record(name)
-        value: int | float | bytes = getattr(record.value, record.type.decode())
-        return _decoded(value) if isinstance(value, bytes) else value
+        return _value(self._record(name))
 
     def __setitem__(self, name: str, value: KeywordValue | Commented) -> None:
         used, record = self._used(), keyword_record(name, value)

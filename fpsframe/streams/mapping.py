@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from .. import folder
-from ..errors import BadInput, Refused
+from ..errors import BadFile, BadInput, Refused
 from . import catalog, layout
 from .layout import MAX_STREAM_BYTES
 from .port import NO_SEMAPHORE, Port
@@ -74,22 +74,31 @@ class Mapping:
             writer_counts=True,
         )
         self.address = ctypes.addressof(self.port)
-        weakref.finalize(self, _release, self.port, self.header)
+        weakref.finalize(self, _release, self.port, memory, self.header)
+
+    def is_at(self, path: Path) -> bool:
+        """False also of a file that was cut short, which it would be a SIGBUS to touch."""
+        return folder.is_file_at(path, self.inode, len(self.memory))
 
     def array(self, offset: int, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
         return np.frombuffer(self.memory, dtype, math.prod(shape), offset).reshape(shape)
 
 
-def _release(port: Port, _keeps_memory_mapped: layout.Header) -> None:
-    release_semaphore(ctypes.addressof(port))
+def _release(port: Port, memory: mmap.mmap, _keeps_it_open: layout.Header) -> None:
+    if port.semaphore != NO_SEMAPHORE and port.inode and memory.size() == len(memory):
+        release_semaphore(ctypes.addressof(port))
 
 
 def open_mapping(path: Path) -> Mapping:
     try:
-        with folder.opened(path, os.O_RDWR) as (descriptor, found):
+        with catalog.opened_stream(path, os.O_RDWR) as (descriptor, found):
             header, sections = catalog.read_layout(descriptor, found.st_size, path)
             if header.location != layout.ON_CPU:
                 raise Refused(f"{path} keeps its pixels on GPU {header.location}, out of reach")
+            if (size := layout.frame_bytes(header) * (1 + header.CBsize)) > MAX_STREAM_BYTES:
+                raise BadFile(f"{path} has {size:,} bytes, over the limit of {MAX_STREAM_BYTES:,}")
+            if found.st_blocks * 512 < found.st_size:  # milk reserves nothing
+                folder.reserve(descriptor, found.st_size, path)
             memory = mmap.mmap(descriptor, found.st_size, mmap.MAP_SHARED | mmap.MAP_POPULATE)
     except FileNotFoundError:
         raise catalog.no_such_stream(path) from None

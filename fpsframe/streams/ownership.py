@@ -6,27 +6,24 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..errors import BadFile, Refused
-from ..folder import opened
-from .catalog import read_layout
+from .catalog import opened_stream, read_layout
 
 
 def own(path: Path) -> int:
     """Lock a stream until the descriptor is closed."""
-    descriptor = os.open(path, os.O_RDWR | os.O_NONBLOCK)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        pid = run_writer(os.fstat(descriptor).st_ino)
-        os.close(descriptor)
-        holder = f" (process {pid})" if pid else ""
-        raise Refused(f"another RUN{holder} already writes {path}") from None
-    return descriptor
+    with opened_stream(path, os.O_RDWR) as (descriptor, found):
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            holder = f" (process {pid})" if (pid := run_writer(found.st_ino)) else ""
+            raise Refused(f"another RUN{holder} already writes {path}") from None
+        return os.dup(descriptor)
 
 
 def why_unreplaceable(path: Path) -> str | None:
     """A file that we cannot read may be in use by something that can, such as an older milk."""
     try:
-        with suppress(FileNotFoundError), opened(path, os.O_RDWR) as (descriptor, found):
+        with suppress(FileNotFoundError), opened_stream(path, os.O_RDWR) as (descriptor, found):
             read_layout(descriptor, found.st_size, path)
     except BadFile as error:
         return f"{error}; if it is not needed, remove it with `fps stream rm`"
@@ -35,7 +32,7 @@ def why_unreplaceable(path: Path) -> str | None:
 
 def why_taken(path: Path) -> str | None:
     try:
-        with suppress(FileNotFoundError):
+        with suppress(FileNotFoundError, BadFile):
             os.close(own(path))
     except Refused as refusal:
         return str(refusal)

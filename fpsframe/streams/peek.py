@@ -52,13 +52,14 @@ def stream_details(name: str) -> StreamDetails:
         readers = _items(file, ctypes.c_int32, header.sem, at.reader_pids)
         posters = _items(file, ctypes.c_int32, header.sem, at.writer_pids)
         trace = _items(file, layout.TraceRecord, min(header.NBproctrace, 1), at.trace)
-        records = _items(file, layout.KeywordRecord, header.NBkw, at.keywords)
+        keywords = Keywords(lambda: _items(file, layout.KeywordRecord, header.NBkw, at.keywords))
+        commented = keywords.commented()
     # Whoever posts signs the semaphores; only some writers keep the trace.
     writers = [*posters, *(record.procwrite_PID for record in trace)]
     return StreamDetails(
         writer=next((pid for pid in writers if pid > 0), None),
         readers=tuple(dict.fromkeys(pid for pid in readers if pid > 0)),
-        keywords=Keywords(lambda: records).commented(),
+        keywords=commented,
     )
 
 

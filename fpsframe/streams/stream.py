@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ..errors import BadFile, BadInput, NotFound, Refused, Timeout
-from ..folder import is_file_at
 from ..native.compiler import load_now
 from ..native.libc import MILLISECOND, SECOND, SEMAPHORE_BYTES
 from . import backlog, catalog, layout, reading, waiting, writing
@@ -105,7 +104,7 @@ class Stream:
     def _current(self, patience: float = _RECREATION_SECONDS) -> Mapping:
         if self._mapping is None:
             raise Refused(f"this handle on stream {self.name!r} is closed")
-        if not is_file_at(self.path, self._mapping.inode):
+        if not self._mapping.is_at(self.path):
             give_up = time.monotonic() + patience
             while True:
                 try:

@@ -26,9 +26,10 @@ def _new_file(folder: Path, stem: str) -> Iterator[Any]:
         path = folder / (f"{stem}.fits" if attempt == 1 else f"{stem}_{attempt}.fits")
         draft = path.with_name(f"{path.name}.part")
         with suppress(FileExistsError):
+            draft.touch(exist_ok=False)  # while we have this name, no recorder takes the other
             if not os.path.lexists(path):
-                draft.touch(exist_ok=False)
                 break
+            draft.unlink()
     try:
         with open(draft, "wb") as file:
             yield file
@@ -36,7 +37,6 @@ def _new_file(folder: Path, stem: str) -> Iterator[Any]:
             os.fsync(file.fileno())
             # A night's cubes would otherwise push all else out of the page cache.
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-        path.touch(exist_ok=False)  # not every file system has a rename that refuses to replace
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
