@@ -36,6 +36,8 @@ def pytest_collection_modifyitems(items):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and (reason := why_unavailable(0)):
         pytest.skip(reason)
+    if item.get_closest_marker("root"):
+        need(os.geteuid() == 0, "root")
 
 
 @pytest.fixture(autouse=True)
