@@ -33,6 +33,13 @@ def _multiply(
     return usable
 
 
+@compiled
+def _reclaim(p: Any, note: NDArray[Any], x: NDArray[Any]) -> None:
+    """If the card read x, win its cache lines back now and not while the next frame waits."""
+    if note[0] == x.ctypes.data:
+        x[:] = 0
+
+
 class OnCard:
     """What outlives the steps, which are built anew for each matrix or mask."""
 
@@ -46,11 +53,14 @@ class OnCard:
         self._newest: Follower | None = None
 
     def step(self, kernel: MVM, refin: Refin | None, intot: Any, out: NDArray[Any]) -> Step:
-        shelf, link = self._shelf, cast(GpuProduct, kernel.product).link
+        shelf, product = self._shelf, cast(GpuProduct, kernel.product)
         follower = Follower(kernel, shelf, self._stamp, refin, intot) if shelf else None
         collect = follower.collect.address if follower else 0
         arrays = (self.frame.ravel(), intot, out)
-        step = Step(_multiply, kernel.plan, link, self._loan, collect, *arrays).holding(kernel)
+        step = Step(_multiply, kernel.plan, product.link, self._loan, collect, *arrays)
+        step.holding(kernel)
+        if product.tiling.pulls:
+            step.then(_reclaim, product.held.slots.note, product.x)
         self._newest = follower
         return step.holding(follower) if follower else step
 
