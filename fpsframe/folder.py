@@ -177,13 +177,13 @@ def is_file_at(path: Path, inode: int, size: int | None = None) -> bool:
 
 def behind_links(path: Path) -> Path:
     """Another user's link may not lead out of the folder: it could aim us at our private files."""
-    home, name = os.path.realpath(path.parent), path.name
+    home, name = path.parent, path.name
     for _ in range(_MOST_LINKS):
         if not stat.S_ISLNK((found := path.lstat()).st_mode):
             break
         target = path.parent / path.readlink()
         path = Path(os.path.realpath(target.parent), target.name)
-        if found.st_uid not in (0, os.geteuid()) and str(path.parent) != home:
+        if found.st_uid not in (0, os.geteuid()) and not path.parent.samefile(home):
             raise Refused(f"{name} is another user's link to {path}, outside the shared folder")
     return path
 

@@ -1,6 +1,8 @@
 """What all commands share: errors without tracebacks, suggestions, and shell completion."""
 
+import atexit
 import functools
+import gc
 import signal
 import sys
 from collections.abc import Callable, Iterable
@@ -36,6 +38,7 @@ class Group(click.Group):
 @click.version_option(package_name="fpsframe")
 def main() -> None:
     """Create, steer and watch real-time loops and their streams."""
+    atexit.register(gc.freeze)  # the last collection takes a tenth of a short command's time
 
 
 def remark(text: str) -> None:
