@@ -1,5 +1,6 @@
 """The processes, the streams and the pipeline."""
 
+import gc
 import itertools
 import re
 import shutil
@@ -12,6 +13,7 @@ from fpsframe.tui.look import Span
 from fpsframe.tui.widgets.chart import envelope
 from fpsframe.tui.widgets.heatmap import resampled
 from support import EXAMPLES, sharing_files
+from textual.widget import Widget
 from tui_support import SMALL, driven, panel
 
 import fpsframe
@@ -226,3 +228,18 @@ async def test_a_histogram_shows_a_single_late_step():
         chart = operator.app.view.query("Chart")[1]
         chart.histogram(Span("late"), np.array([10.0] * 4000 + [1000.0]))
         await operator.sees("[▄█] {8,}[▄█]")
+
+
+@driven
+async def test_changing_views_keeps_no_old_widgets(scale):
+    def widgets():
+        gc.collect()
+        return sum(issubclass(type(found), Widget) for found in gc.get_objects())
+
+    async with panel(SMALL) as operator:
+        counts = []
+        for _ in range(4):
+            await operator.press(*"23451")
+            await operator.pilot.pause()
+            counts.append(widgets())
+        assert counts[-1] < counts[1] + 40  # each view's keys are about 16

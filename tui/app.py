@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Container, Horizontal
-from textual.widgets import Footer, Label, Tab, Tabs
+from textual.widgets import Label, Tab, Tabs
 
 from fpsframe.wording import printable
 
@@ -29,6 +29,7 @@ from .views.base import View
 from .views.overview import Overview
 from .widgets.dialogs import Sheet
 from .widgets.filter import FilterBar
+from .widgets.keybar import KeyBar
 from .widgets.note import Note
 
 _CPU_SHARE = 0.07  # of a core: a view that would take more is drawn less often
@@ -91,7 +92,7 @@ class Panel(OrderlyApp):
             yield Label(self._hint, id="banner", markup=False)
         yield self._stage
         yield self._filter_bar
-        yield Footer(compact=True, show_command_palette=False)
+        yield KeyBar()
 
     def on_mount(self) -> None:
         sys.stdout = sys.stderr = _Silence()  # Textual puts the real ones back at the end
