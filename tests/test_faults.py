@@ -9,7 +9,7 @@ import time
 
 import numpy as np
 import pytest
-from support import FPS_COMMAND, ROOT, answer, python, until
+from support import FPS_COMMAND, ROOT, answer, fps, python, until
 
 import fpsframe
 from fpsframe import FPS, BadFile, Stream
@@ -196,3 +196,31 @@ def test_more_loops_than_semaphores_each_account_for_every_frame(module_file):
     until(lambda: all(info.loopcnt + info.missed == 5000 for info in infos))
     assert all(info.missed for info in infos)
     assert sorted(info.as_dict()["semaphore"] is None for info in infos) == [0, 0, 1, 1]
+
+
+def test_foreign_files_are_named_and_skipped_by_all_that_go_through_the_folder(
+    scale, folder, tmp_path
+):
+    for ending in (".fpsf", ".im.shm"):
+        (folder / f"folder{ending}").mkdir()
+        os.mkfifo(folder / f"fifo{ending}")
+        (folder / f"circle{ending}").symlink_to(f"circle{ending}")
+        for name in ("empty", "\udcff"):
+            (folder / f"{name}{ending}").touch()
+    try:
+        for words in (["list"], ["ps"], ["stream", "list"], ["snapshot", tmp_path / "s.toml"]):
+            remarks = fps(*words).stderr
+            assert all(
+                name in remarks for name in ("folder.", "fifo.", "circle.", "empty.", "dcff")
+            )
+        assert "[fps.scale]" in (tmp_path / "s.toml").read_text()
+        fps("clean")
+        fps("runstart", "scale")
+    finally:
+        (folder / "folder.fpsf").rmdir()
+        (folder / "\udcff.fpsf").unlink()
+
+
+def test_a_script_goes_on_when_its_log_is_full(scale):
+    done = fps("script", "--log", "/dev/full", input="setval scale.gain 4\nsetval scale.bias 1\n")
+    assert (done.stderr.count("No space left"), scale["gain"], scale["bias"]) == (1, 4, 1)

@@ -1,5 +1,8 @@
 """respmat, against a plant whose matrix and delay are known."""
 
+import os
+from signal import SIGKILL
+
 import numpy as np
 import pytest
 from fpsframe.modules.respmat.delay import longest_lag, probe_lengths, probe_signs
@@ -100,6 +103,23 @@ def test_it_pokes_around_the_mirrors_shape_and_a_stop_puts_that_back(plant, rng)
     job.run_stop()
     np.testing.assert_array_equal(Stream("dm").read(), flat)
     assert old.cnt0 == 1
+
+
+def test_the_poke_that_a_kill_leaves_is_taken_back_by_the_next_start():
+    dm, signal = Stream.create("dm", data=np.ones(4, "f4")), Stream.create("signal", 3)
+    job = FPS.create("job", "respmat", STREAMS | {"delay": 1})
+    for rest in (1, 1, 5):
+        job.run_start()
+        dm.read()
+        assert (answer(signal, dm, 1) != rest).any()
+        os.kill(job.processinfo.pid, SIGKILL)
+        until(lambda: job.processinfo.state == "crashed")
+        assert (Stream("dm_unpoked").read() == rest).all()
+        if job.log().count(": starting") == 2:
+            dm.write(np.full(4, 5))  # whoever sets the mirror since has the last word
+    job.run_start()
+    job.run_stop()
+    assert (dm.read() == 5).all()
 
 
 @pytest.mark.parametrize(

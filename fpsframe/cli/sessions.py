@@ -57,7 +57,7 @@ def down(file: str) -> None:
 @file_argument
 def snapshot(file: str) -> None:
     """Write the present system as a pipeline file, with its calibrations beside it."""
-    fpsframe.write_snapshot(file)
+    fpsframe.write_snapshot(file, say=remark)
 
 
 @main.command()

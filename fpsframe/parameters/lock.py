@@ -30,7 +30,7 @@ _MARK = 0o100
 
 def lock_key(block: Path) -> int:
     home = block.parent.stat()  # the same however the folder is reached
-    identity = f"{home.st_dev} {home.st_ino} {block.name}".encode()
+    identity = os.fsencode(f"{home.st_dev} {home.st_ino} {block.name}")
     return _KEY_PREFIX << _HASH_BITS | zlib.crc32(identity) % (1 << _HASH_BITS)
 
 

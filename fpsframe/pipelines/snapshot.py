@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import tomli_w
 
 from .. import folder
-from ..errors import NotFound
+from ..errors import FpsError, NotFound, explain
 from ..fps import FPS
 from ..parameters import saved
 from ..parameters.block import fps_names
@@ -36,13 +37,26 @@ def _saved_beside(path: Path, name: str) -> str:
     return str(file)
 
 
-def write_snapshot(file: str | os.PathLike[str]) -> None:
+def _usable(say: Callable[[str], None]) -> Iterator[FPS]:
+    for name in fps_names():
+        try:
+            fps = FPS(name)
+            _ = fps.source, fps.processinfo.state
+        except (FpsError, OSError) as error:
+            say(f"skipped: {explain(error)}")
+        else:
+            yield fps
+
+
+def write_snapshot(
+    file: str | os.PathLike[str], *, say: Callable[[str], None] = lambda _: None
+) -> None:
     """Every FPS with all its values, and the streams that they read.
 
     Calibrations are saved in a folder beside the file. A stream that a running loop writes, or
     that a camera triggers one with, is declared by its shape.
     """
-    if not (handles := [FPS(name) for name in fps_names()]):
+    if not (handles := list(_usable(say))):
         raise NotFound("there is no FPS to write down")
     views, existing = [fps.snapshot() for fps in handles], set(stream_names())
     # One that waits for its restart is meant to run.

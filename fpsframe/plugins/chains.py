@@ -11,11 +11,10 @@ AFTER = "procinfo.after"
 
 def chain_of(instance: Instance) -> list[Instance]:
     """The chain that an FPS belongs to, from its first member on. Usually that is the FPS alone."""
-    instances = {instance.name: instance}
     leaders: dict[object, object] = {}
     for name in fps_names():
         with suppress(FpsError, OSError, KeyError):
-            leaders[name] = instances.setdefault(name, Instance(name)).block.state.values[AFTER]
+            leaders[name] = Instance(name).block.state.values[AFTER]
     names = [instance.name]
     while (leader := leaders.get(names[0])) in leaders:
         if leader in names:
@@ -26,4 +25,4 @@ def chain_of(instance: Instance) -> list[Instance]:
         if len(followers) > 1:
             raise Refused(f"{' and '.join(followers)} cannot all run right after {names[-1]}")
         names += followers
-    return [instances[name] for name in names]
+    return [instance if name == instance.name else Instance(name) for name in names]

@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from ..errors import Refused
@@ -19,22 +20,28 @@ def stamped(keyword: str, text: str) -> str:
 class Journal:
     """Goes to the file given, else to where milk's variables say, else nowhere."""
 
-    def __init__(self, file: str | None) -> None:
+    def __init__(self, file: str | None, say: Callable[[str], None]) -> None:
         file = file or os.environ.get("MILK_FPS_LOGFILE")
         self._temporary = not file and "MILK_FPS_LOGOUTPUT" in os.environ
         if self._temporary:
             file = str(shared_folder() / f"fpslog.{int(time.time())}.{os.getpid():07d}.ctrl")
         self._path = Path(file).absolute() if file else None
         # In the shared folder, someone else could have put a link under that name.
-        mode = "x" if self._temporary else "a"
-        self._file = self._path and self._path.open(mode, 1, "utf-8", "replace")
-        self._one_writer = threading.Lock()
+        self._file = self._path and self._path.open("xb" if self._temporary else "ab", 0)
+        self._one_writer, self._say, self._is_failing = threading.Lock(), say, False
         self.write("FPSCTRLSTART", os.getcwd())
 
     def write(self, keyword: str, text: str) -> None:
         with self._one_writer:
-            if self._file and not self._file.closed:
-                self._file.write(stamped(keyword, text))
+            if not self._file or self._file.closed:
+                return
+            try:
+                self._file.write(stamped(keyword, text).encode(errors="replace"))
+                self._is_failing = False
+            except OSError as error:  # a full disk must not take the controls away
+                if not self._is_failing:
+                    self._say(f"going on without the log {self._path}: {error.strerror}")
+                self._is_failing = True
 
     def link_from(self, link: Path) -> None:
         if not self._path:

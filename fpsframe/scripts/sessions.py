@@ -30,7 +30,9 @@ class _Session(ExitStack):
         self._woken, waker = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         self.callback(os.close, self._woken)
         self._waker = self.enter_context(open(waker, "wb", buffering=0))  # noqa: SIM115
-        self.controller = Controller(self.enter_context(closing(Journal(log))), report, self._wake)
+        self.controller = Controller(
+            self.enter_context(closing(Journal(log, say))), report, self._wake
+        )
 
     def _wake(self) -> None:
         with suppress(OSError, ValueError):

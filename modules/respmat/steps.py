@@ -1,17 +1,20 @@
 """The `respmat` module's RUN. All is counted in frames seen, so one that is missed does no harm."""
 
 import math
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fpsframe import BadInput, Run, Step, compiled
+from fpsframe import BadInput, FpsError, Run, Step, Stream, compiled, stream_details, stream_info
 
 from ..counting import tell_when_it_grows
 from .delay import longest_lag, probe_lengths, probe_signs
 from .module import MEASURE
 from .pokes import Floats, Pokes
+
+_UNPOKED = "_unpoked"
 
 
 class _Probe(NamedTuple):
@@ -156,15 +159,27 @@ def _judge(run: Run, holds: _Holds) -> str:
     return f"; the signal is {snr:.3g} times the noise" if noise else ""
 
 
+def _shape_at_rest(run: Run) -> NDArray[Any]:
+    """The mirror's shape; but if a measurement was the last to write it, the one before that."""
+    mirror, before = run["sname_dm"], run["sname_dm"] + _UNPOKED
+    with suppress(FpsError):
+        kept, now = stream_info(before), run.source("sname_dm")
+        is_as_left = stream_details(before).writer == stream_details(mirror).writer
+        if is_as_left and (kept.shape, kept.dtype) == (now.shape, now.dtype):
+            return Stream(before).read()
+    return run.read("sname_dm")
+
+
 def set_up(run: Run) -> Step:
     if run.kept:
         raise BadInput(f"{run['sname_in']!r} changed its shape during the measurement")
-    signal, rest = run.input("sname_in", np.float32), run.read("sname_dm")
+    signal, rest = run.input("sname_in", np.float32), _shape_at_rest(run)
     if not np.isfinite(rest).all():
         raise BadInput(f"{run['sname_dm']!r} holds NaN or infinite values")
     modes = _modes(run, rest.size)
     pokes = Pokes(modes, run["ampl"], run["method"] == "hadamard")
     mirror = run.output("sname_dm", rest.shape, rest.dtype)
+    run.constant("sname_dm", _UNPOKED, rest)
     # A stream has at most three axes, so the signal's first ones may be joined.
     plane = (math.prod(signal.shape[:-1]), signal.shape[-1])[-min(signal.ndim, 2) :]
     responses = run.result("sname_out", (len(modes), *plane))
