@@ -12,7 +12,7 @@ import numpy as np
 from harness import HERE, check, drive, percentiles, private_folder, report, resident_mib, running
 
 from fpsframe import Stream
-from fpsframe.processinfo.system import cpu_seconds
+from fpsframe.processes import cpu_seconds
 from fpsframe.streams.waiting import SPIN
 from tui import Terminal
 

@@ -17,7 +17,7 @@ from harness import private_folder, report, resident_mib, running
 from mvm_loop import STREAMS, prepare
 
 from fpsframe import Stream
-from fpsframe.processinfo.system import cpu_seconds
+from fpsframe.processes import cpu_seconds
 
 FPS_COMMAND = Path(sys.executable).with_name("fps")
 IDLE_SECONDS = 5

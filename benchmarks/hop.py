@@ -36,7 +36,7 @@ from fpsframe.native.libc import (
     sem_wait_until,
 )
 from fpsframe.native.memory import aligned_zeros, copy_bytes, load, relax, store, viewer
-from fpsframe.processinfo.system import cpu_seconds
+from fpsframe.processes import cpu_seconds
 from fpsframe.streams.waiting import SLEEP, SPIN
 
 RATE_HZ, FRAMES, ROUNDS = 2000, 4000, 5

@@ -24,7 +24,7 @@ from harness import HERE, report
 from fpsframe import FPS, ProcessInfo, Stream, Timeout
 from fpsframe.parameters.block import block_path
 from fpsframe.parameters.lock import lock_key
-from fpsframe.processinfo.record import kernel_view
+from fpsframe.processes import kernel_view
 from fpsframe.streams.mapping import open_mapping
 from fpsframe.waits import wait_until
 

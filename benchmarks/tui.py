@@ -21,7 +21,7 @@ from fpsframe.tui.survey import RECENT_STEPS
 from harness import HERE, check, drive, percentiles, private_folder, report, resident_mib, running
 
 from fpsframe import FPS, Stream
-from fpsframe.processinfo.system import cpu_seconds
+from fpsframe.processes import cpu_seconds
 from fpsframe.streams.waiting import SLEEP
 
 FPS_COMMAND = Path(sys.executable).with_name("fps")

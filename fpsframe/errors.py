@@ -1,5 +1,6 @@
 """The errors that fpsframe raises on purpose. Each is also the built-in that callers expect."""
 
+import os
 from collections.abc import Iterable
 
 
@@ -59,3 +60,12 @@ def explain(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     return f"{type(error).__name__}: {error}"
+
+
+def describe(error: BaseException, target: str) -> str:
+    """The error, with the line of the user's file that it came from."""
+    import traceback
+
+    frames = traceback.walk_tb(error.__traceback__)
+    lines = [line for frame, line in frames if frame.f_code.co_filename == target]
+    return explain(error) + (f" ({os.path.basename(target)}, line {lines[-1]})" if lines else "")

@@ -10,7 +10,7 @@ import pytest
 from support import EXAMPLES, FPS_COMMAND, ROOT, answer, fps, python, until
 
 from fpsframe import FPS, Stream
-from fpsframe.processinfo.record import kernel_view
+from fpsframe.processes import kernel_view
 
 
 class Mounts:

@@ -13,7 +13,7 @@ from support import FPS_COMMAND, ROOT, answer, fps, python, until
 
 import fpsframe
 from fpsframe import FPS, BadFile, Stream
-from fpsframe.processinfo.record import kernel_view
+from fpsframe.processes import kernel_view
 
 
 @pytest.mark.root

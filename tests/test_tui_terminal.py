@@ -10,7 +10,7 @@ from support import FPS_COMMAND, fps, until
 from terminal import Terminal, then_report
 
 from fpsframe import FPS
-from fpsframe.processinfo.record import kernel_view
+from fpsframe.processes import kernel_view
 
 
 def test_an_operator_works_attaches_and_quits_with_the_loop_running(scale, tmux):

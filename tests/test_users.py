@@ -129,7 +129,8 @@ def test_a_colleagues_link_does_not_lead_to_a_private_stream(shared, commons):
 
 def test_a_forged_record_does_not_aim_a_stop_at_another_process(scale, monkeypatch):
     from fpsframe.launch import control
-    from fpsframe.processinfo.record import ACTIVE, kernel_view
+    from fpsframe.processes import kernel_view
+    from fpsframe.processinfo.record import ACTIVE
 
     monkeypatch.setattr(control, "_ESCALATION", ((None, 0), (signal.SIGKILL, 0.2)))
     scale.run_start()

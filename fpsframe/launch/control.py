@@ -12,8 +12,9 @@ from ..folder import require_room
 from ..parameters.block import block_paths
 from ..plugins.chains import chain_of
 from ..plugins.instance import Instance
+from ..processes import kernel_view
 from ..processinfo import record as layout
-from ..processinfo.record import Record, kernel_view
+from ..processinfo.record import Record
 from ..processinfo.view import LIVE_STATES, ProcessInfo, Role, state_of
 from ..waits import wait_until
 from .log import Log

@@ -14,9 +14,8 @@ from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdo
 from itertools import zip_longest
 from typing import TYPE_CHECKING, TextIO, cast
 
-from ..errors import BadFile, FpsError, Refused
+from ..errors import BadFile, FpsError, Refused, describe
 from ..folder import is_file_at
-from ..plugins import registry
 from ..plugins.chains import chain_of
 from ..plugins.instance import Instance
 from ..processinfo.record import ACTIVE, FAILED, INIT, ORDER_EXIT, STOPPED, Record
@@ -74,7 +73,7 @@ class Member:
             with suppress(OSError):
                 trace = "".join(traceback.format_exception(error))
                 os.write(self.log_descriptor, trace.encode(errors="replace"))
-        return registry.describe(error, self._module)
+        return describe(error, self._module)
 
     def is_listed(self) -> bool:
         return self.instance.path.exists() and is_file_at(self.info.path, self.record.inode)

@@ -16,7 +16,7 @@ import sysv_ipc
 
 from .. import folder
 from ..errors import Refused, Timeout
-from ..processinfo.record import kernel_view
+from ..processes import kernel_view
 
 Result = TypeVar("Result")
 

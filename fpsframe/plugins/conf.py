@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ..errors import BadInput, FpsError, explain
+from ..errors import BadInput, FpsError, describe, explain
 from ..folder import file_mode, shared_folder
 from ..gpu.devices import gpu_number, why_unavailable
 from ..parameters.block import block_path
@@ -150,8 +150,6 @@ def check(
         try:
             function(conf)
         except Exception as error:
-            from .registry import describe
-
             source = getattr(getattr(function, "__code__", None), "co_filename", "")
             conf.problem("", f"CONF failed: {describe(error, source)}")
     conf._check_names()

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import BadInput, FpsError
+from ..errors import BadInput, FpsError, describe
 from ..formats import WORD
 from ..native.bound import Bound
 from ..parameters.block import fill_record
@@ -58,7 +58,7 @@ def call(
         except (FpsError, OSError):
             raise
         except Exception as error:
-            raise FpsError(refusal, [registry.describe(error, source.target)]) from error
+            raise FpsError(refusal, [describe(error, source.target)]) from error
     return destinations.written
 
 

@@ -8,7 +8,7 @@ import zlib
 from pathlib import Path
 from typing import NamedTuple
 
-from ..errors import BadInput, NotFound, did_you_mean, explain
+from ..errors import BadInput, NotFound, describe, did_you_mean
 from .module import Module
 
 GROUP = "fpsframe.modules"
@@ -67,15 +67,6 @@ def load(target: str) -> Module:
     if not isinstance(module, Module) or module.run_function is None:
         raise BadInput(f"{target} must be a Module with a function marked @module.run")
     return module
-
-
-def describe(error: BaseException, target: str) -> str:
-    """The error, with the line of the user's file that it came from."""
-    import traceback
-
-    frames = traceback.walk_tb(error.__traceback__)
-    lines = [line for frame, line in frames if frame.f_code.co_filename == target]
-    return explain(error) + (f" ({os.path.basename(target)}, line {lines[-1]})" if lines else "")
 
 
 def _load_installed(target: str) -> object:

@@ -7,11 +7,11 @@ import threading
 import time
 from ctypes import c_int64
 from pathlib import Path
-from typing import NamedTuple
 
 from .. import folder
 from ..errors import Refused
 from ..formats import Format, OtherVersion, TwoCopies
+from ..processes import KernelView, kernel_view
 
 FORMAT = Format("an fpsframe process record", b"FPSF-PRC", 2)
 RING_LENGTH = 4096
@@ -71,26 +71,6 @@ class Timing(ctypes.Structure):
 _RING_AT = ctypes.sizeof(Status)
 _MESSAGE_AT = _RING_AT + RING_LENGTH * ctypes.sizeof(Timing)
 FILE_BYTES = _MESSAGE_AT + TwoCopies.size(_MESSAGE_BYTES)
-
-
-class KernelView(NamedTuple):
-    state: str
-    start_ticks: int
-    cpu: int  # where its main thread ran last
-
-
-def kernel_view(pid: int) -> KernelView | None:
-    """None if there is no such process, or only a zombie that holds nothing any more."""
-    try:
-        with open(f"/proc/{pid}/stat", "rb") as file:
-            fields = file.read().rpartition(b")")[2].split()
-    except (FileNotFoundError, ProcessLookupError):
-        return None
-    state, threads = fields[0].decode(), int(fields[17])
-    # The main thread turns zombie first; files and locks go with the last thread.
-    if state in "ZX" and threads <= 1:
-        return None
-    return KernelView(state, int(fields[19]), int(fields[36]))
 
 
 def _if_same(pid: int, start_ticks: int) -> KernelView | None:

@@ -6,11 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
+from ..processes import cpu_seconds
 from . import record as layout
 from . import timing
 from .record import RING_LENGTH, Record
 from .settings import TRIGGER_NAMES
-from .system import cpu_seconds
 
 Role = Literal["run", "conf"]
 ProcessState = Literal["starting", "running", "paused", "stalled", "stopped", "failed", "crashed"]

@@ -5,12 +5,11 @@ from typing import TYPE_CHECKING
 from fpsframe import Module, param
 
 from ..images import image_misfit, real_streams, report_misfits, same_shape_misfit
+from .keys import CALIBRATIONS
 
 if TYPE_CHECKING:
     from fpsframe import Conf, Run, Step
 
-# Each optional stream, with the value that it has when it is absent.
-CALIBRATIONS = {"sname_dark": 0, "sname_flat": 1, "sname_mask": 1, "sname_ref": 0}
 
 module = Module(
     "Pyramid sensor signal: out = (in - dark) * flat * mask / flux - ref",

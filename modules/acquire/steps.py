@@ -12,7 +12,7 @@ from fpsframe.native.lanes import LANES
 
 from ..counting import tell_when_it_grows
 from ..finite import Floats, all_finite
-from .module import CALIBRATIONS
+from .keys import CALIBRATIONS
 
 _NOTHING, _DARK, _REFERENCE = range(3)
 _LEAST_SIGNIFICANCE = 5  # of the flux, in its own standard errors

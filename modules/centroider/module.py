@@ -6,20 +6,10 @@ from fpsframe import Module, param
 
 from ..images import real_streams, report_misfits
 from .geometry import MAX_CELL_SIDE, Geometry
+from .keys import CELL_CENTRE, STREAMS
 
 if TYPE_CHECKING:
     from fpsframe import Conf, Run, Step
-
-CELL_CENTRE = -1
-STREAMS = {
-    "frame": "sname_in",
-    "centres": "sname_centres",
-    "dark": "sname_dark",
-    "flat": "sname_flat",
-    "reference": "sname_ref",
-    "mask": "sname_mask",
-    "filter": "sname_filter",
-}
 
 
 def _optional(description: str) -> param.Param:

@@ -14,7 +14,7 @@ from fpsframe.native.bound import invoke
 from .cpu import Cells
 from .drawing import draw_slopes
 from .kernel import Centroider, Slopes, centroid, finish_into, generator_state
-from .module import CELL_CENTRE, STREAMS
+from .keys import CELL_CENTRE, STREAMS
 from .reference import Reference, accumulate
 from .slopes import Recipe
 

@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING
 from fpsframe import Module, param
 
 from ..images import plane_misfit, real_streams, report_misfits, same_size_misfit
+from .keys import CHANNELS, EXTRAS
 
 if TYPE_CHECKING:
     from fpsframe import Conf, Run, Step
 
-_EXTRAS = [f"sname_extra{number}" for number in range(1, 10)]
-CHANNELS = ["sname_in", "sname_flat", "sname_poke", *_EXTRAS]
 
 module = Module(
     "Sum a mirror's channels, and clip the sum to its stroke",
@@ -19,7 +18,7 @@ module = Module(
         "sname_in": param.input_stream("The loop's channel, which is answered soonest"),
         "sname_flat": param.input_stream("Channel with the flat; sets the shape", required=False),
         "sname_poke": param.input_stream("Channel for respmat's pokes", required=False),
-        **{key: param.input_stream("Another channel", required=False) for key in _EXTRAS},
+        **{key: param.input_stream("Another channel", required=False) for key in EXTRAS},
         "sname_out": param.output_stream("What the mirror is sent"),
         "stroke": param.number(1.0, "The sum is clipped to ± this", min=0, max=1e30, live=True),
         "offset": param.number(0, "Added after that", min=-1e30, max=1e30, live=True),
@@ -31,7 +30,7 @@ module = Module(
 
 @module.conf
 def conf(conf: "Conf") -> None:
-    conf.hide(*(key for before, key in pairwise(_EXTRAS) if not (conf[before] or conf[key])))
+    conf.hide(*(key for before, key in pairwise(EXTRAS) if not (conf[before] or conf[key])))
     streams = real_streams(conf, *CHANNELS)
     if first := streams.get("sname_flat") or streams.get("sname_in"):
         misfits = {

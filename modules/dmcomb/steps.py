@@ -8,7 +8,7 @@ from fpsframe import Run, Step, compiled
 
 from ..counting import tell_when_it_grows
 from ..finite import Floats, all_finite, keep_if_finite
-from .module import CHANNELS
+from .keys import CHANNELS
 
 
 @compiled

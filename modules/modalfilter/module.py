@@ -5,12 +5,10 @@ from typing import TYPE_CHECKING
 from fpsframe import Module, param
 
 from ..images import plane_misfit, real_streams, report_misfits, same_size_misfit
+from .keys import PER_MODE
 
 if TYPE_CHECKING:
     from fpsframe import Conf, Run, Step
-
-# Each optional stream, with the value that it has when it is absent.
-PER_MODE = {"sname_gainfact": 1, "sname_multfact": 1, "sname_limitfact": 1, "sname_zeropoint": 0}
 
 
 def _per_mode(description: str) -> param.Param:

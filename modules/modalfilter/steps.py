@@ -10,7 +10,7 @@ from fpsframe import Run, Step, compiled
 
 from ..counting import tell_when_it_grows
 from ..images import same_size_misfit
-from .module import PER_MODE
+from .keys import PER_MODE
 
 Vector = NDArray[np.float64]
 _LARGEST_COMMAND = 1e38  # within float32

@@ -6,13 +6,11 @@ from fpsframe import Module, param
 
 from ..images import real_streams, report_misfits
 from .geometry import GPU_PATHS, PRECISIONS, Geometry
+from .keys import INTOT, MASK, MODES, OUTPUT, REFIN, REFOUT
 
 if TYPE_CHECKING:
     from fpsframe import Conf, Run, Step
 
-MODES, MASK = "sname_modes", "option.sname_mask"
-REFIN, REFOUT, INTOT = "option.sname_refin", "option.sname_refout", "option.sname_intot"
-OUTPUT = "sname_outmodesval"
 
 # What `product_step` reads and reports, in any module that uses it.
 PRODUCT = {

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from fpsframe import Run, begin_update, compiled, end_update
 
-from .module import OUTPUT
+from .keys import OUTPUT
 
 TRACE_LENGTH = 2000
 TIME_SCALES = 10

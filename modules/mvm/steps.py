@@ -12,7 +12,7 @@ from ..counting import tell_when_it_grows
 from ..finite import all_finite
 from .geometry import Geometry
 from .kernel import MVM, apply, working_dtype
-from .module import INTOT, MASK, MODES, OUTPUT, REFIN, REFOUT
+from .keys import INTOT, MASK, MODES, OUTPUT, REFIN, REFOUT
 from .statistics import statistics_of, update_statistics
 
 

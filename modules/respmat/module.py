@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 from fpsframe import Module, param
 
 from ..images import real_streams, report_misfits, same_size_misfit
+from .keys import MEASURE
 
 if TYPE_CHECKING:
     from fpsframe import Conf, Run, Step
 
-MEASURE = -1
 
 module = Module(
     "Measure a response matrix: push and pull the mirror, and average what the sensor sees",

@@ -11,7 +11,7 @@ from fpsframe import BadInput, FpsError, Run, Step, Stream, compiled, stream_det
 
 from ..counting import tell_when_it_grows
 from .delay import longest_lag, probe_lengths, probe_signs
-from .module import MEASURE
+from .keys import MEASURE
 from .pokes import Floats, Pokes
 
 _UNPOKED = "_unpoked"

@@ -5,11 +5,10 @@ from typing import TYPE_CHECKING
 from fpsframe import Module, param
 
 from ..images import real_streams, report_misfits, same_size_misfit
+from .keys import MOST_DELAY
 
 if TYPE_CHECKING:
     from fpsframe import Conf, Run, Step
-
-MOST_DELAY = 32
 
 
 def _knob(default: float, description: str, unit: str, least: float, most: float) -> param.Param:

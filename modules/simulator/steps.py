@@ -11,7 +11,7 @@ from fpsframe import Run, Step, compiled
 from ..counting import tell_when_it_grows
 from ..finite import keep_if_finite
 from .camera import Camera, expose, make_camera
-from .module import MOST_DELAY
+from .keys import MOST_DELAY
 from .wavefront import Floats, Optics, disturb, make_optics, piston_and_variance, reflect
 
 _FRAMES_IN_STATUS = 200

@@ -4,10 +4,29 @@ import ctypes
 import time
 from contextlib import suppress
 from pathlib import Path
-
-from .record import kernel_view
+from typing import NamedTuple
 
 _libc = ctypes.CDLL(None)
+
+
+class KernelView(NamedTuple):
+    state: str
+    start_ticks: int
+    cpu: int  # where its main thread ran last
+
+
+def kernel_view(pid: int) -> KernelView | None:
+    """None if there is no such process, or only a zombie that holds nothing any more."""
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as file:
+            fields = file.read().rpartition(b")")[2].split()
+    except (FileNotFoundError, ProcessLookupError):
+        return None
+    state, threads = fields[0].decode(), int(fields[17])
+    # The main thread turns zombie first; files and locks go with the last thread.
+    if state in "ZX" and threads <= 1:
+        return None
+    return KernelView(state, int(fields[19]), int(fields[36]))
 
 
 def process_name(pid: int) -> str | None:

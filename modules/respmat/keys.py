@@ -1,0 +1,3 @@
+"""The keys and values that both the declaration and the step name."""
+
+MEASURE = -1

@@ -1,0 +1,3 @@
+"""The keys and values that both the declaration and the step name."""
+
+MOST_DELAY = 32
