@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from .plugins.registry import module_names as module_names
     from .plugins.run import Run as Run
     from .plugins.step import Step as Step
-    from .processinfo.system import process_name as process_name
+    from .processes import process_name as process_name
     from .processinfo.view import ProcessInfo as ProcessInfo
     from .scripts.sessions import run_script as run_script
     from .scripts.sessions import serve as serve
@@ -49,6 +49,7 @@ if TYPE_CHECKING:
     from .streams.stream import Stream as Stream
     from .streams.transfer import load_stream as load_stream
     from .streams.transfer import save_stream as save_stream
+    from .streams.transfer import zero_stream as zero_stream
     from .streams.writing import begin_update as begin_update
     from .streams.writing import end_update as end_update
 
@@ -70,14 +71,14 @@ _HOMES = {
     ".plugins.registry": ["find_module", "module_names"],
     ".plugins.run": ["Run"],
     ".plugins.step": ["Step"],
-    ".processinfo.system": ["process_name"],
+    ".processes": ["process_name"],
     ".processinfo.view": ["ProcessInfo"],
     ".scripts.sessions": ["run_script", "serve"],
     ".streams.catalog": ["StreamInfo", "remove_streams", "stream_info", "stream_names"],
     ".streams.files": ["read_image", "write_image"],
     ".streams.peek": ["Peek", "StreamDetails", "peek_frame", "stream_details"],
     ".streams.stream": ["Stream"],
-    ".streams.transfer": ["load_stream", "save_stream"],
+    ".streams.transfer": ["load_stream", "save_stream", "zero_stream"],
     ".streams.writing": ["begin_update", "end_update"],
 }
 __getattr__ = lazy_names(__name__, _HOMES)

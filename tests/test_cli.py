@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from support import EXAMPLES, FPS_COMMAND, answer, fps, fps_json, until
 
@@ -146,3 +147,11 @@ def test_clean_removes_only_what_the_dead_left(scale, folder):
         (folder / name).touch()
     fps("clean")
     assert set(os.listdir(folder)) == {*kept, "cam.im.shm", "scale.fpsf", "scale.fpsf-module"}
+
+
+def test_zeroing_publishes_a_frame_but_not_in_a_loops_output(scale, cam):
+    cam.write(np.ones(cam.shape))
+    scale.run_start()
+    fps("stream", "zero", "cam")
+    assert (cam.cnt0, cam.read().any()) == (2, False)
+    assert "already writes" in fps("stream", "zero", "out", status=1).stderr

@@ -20,7 +20,7 @@ stream_argument = click.argument("name", shell_complete=stream_names)
 
 @main.group()
 def stream() -> None:
-    """List, inspect, create, remove, load and save streams."""
+    """List, inspect, create, zero, remove, load and save streams."""
 
 
 def _described(name: str) -> dict[str, Any]:
@@ -85,6 +85,13 @@ def create(name: str, shape: tuple[int, ...], dtype: str) -> None:
         fpsframe.Stream.create(name, shape, dtype).close()
     elif ((old := fpsframe.stream_info(name)).shape, old.dtype) != (shape, dtype):
         raise Refused(f"stream {name!r} exists already as {old.dtype} {old.shape}: remove it first")
+
+
+@stream.command()
+@stream_argument
+def zero(name: str) -> None:
+    """Publish a frame of zeros, such as to clear a mirror's channel."""
+    fpsframe.zero_stream(name)
 
 
 @stream.command()

@@ -28,10 +28,14 @@ def _fitting(keywords: Mapping[str, Commented]) -> dict[str, Commented]:
     return dict(islice(kept.items(), _MOST_KEYWORDS))
 
 
-def put(name: str, data: NDArray[Any], keywords: Mapping[str, Commented]) -> Stream:
-    """Publish in the stream of that name if it fits, so that its readers stay; else make it."""
+def _refuse_if_taken(name: str) -> None:
     if reason := why_taken(stream_path(name)):
         raise Refused(reason)
+
+
+def put(name: str, data: NDArray[Any], keywords: Mapping[str, Commented]) -> Stream:
+    """Publish in the stream of that name if it fits, so that its readers stay; else make it."""
+    _refuse_if_taken(name)
     keywords = _fitting(keywords)
     with suppress(NotFound):
         stream = Stream(name)
@@ -45,6 +49,13 @@ def put(name: str, data: NDArray[Any], keywords: Mapping[str, Commented]) -> Str
 def load_stream(file: File, name: str, hdu: int | None = None) -> Stream:
     """Publish a file's image, with the FITS cards that fit as keywords."""
     return put(name, *read_image(file, hdu))
+
+
+def zero_stream(name: str) -> None:
+    """As loading, it is refused while a RUN writes the stream."""
+    _refuse_if_taken(name)
+    with Stream(name) as stream:
+        stream.write(np.zeros(stream.shape, stream.dtype))
 
 
 def save_stream(name: str, file: File, average: int | None = None, timeout: float = 10.0) -> None:
