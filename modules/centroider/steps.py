@@ -10,7 +10,7 @@ from fpsframe import Run, Step, compiled
 from .cpu import Cells
 from .drawing import draw_slopes
 from .kernel import Centroider, Slopes, centroid, generator_state
-from .module import CELL_CENTRE, STREAMS
+from .keys import CELL_CENTRE, STREAMS
 from .reference import Reference, accumulate
 from .slopes import Recipe
 
