@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 from fpsframe import Module, param
 
 from ..mvm.geometry import EXPAND
-from ..mvm.module import MODES, PRODUCT, check_product
+from ..mvm.keys import MODES
+from ..mvm.module import PRODUCT, check_product
 
 if TYPE_CHECKING:
     from fpsframe import Conf, Run, Step
