@@ -64,7 +64,7 @@ def _is_shoulder(coefficients: Map, row: int, column: int, top: int, left: int) 
 
 
 @inlined
-def _has_rival(coefficients: Map, row: int, bar: float, top: int, left: int) -> bool:
+def has_rival(coefficients: Map, row: int, bar: float, top: int, left: int) -> bool:
     """Whether the row has a local maximum above the bar that is not part of the peak."""
     stride = coefficients.shape[1]
     for first in range(1, stride - LANES, LANES):
@@ -80,6 +80,11 @@ def _has_rival(coefficients: Map, row: int, bar: float, top: int, left: int) -> 
                 if is_summit and not _is_shoulder(coefficients, row, first + lane, top, left):
                     return True
     return False
+
+
+@inlined
+def rival_bar(peak: float, margin: float) -> float:
+    return peak - min(margin, max((MISFIT_RATIO - 1) * (1 - peak), LEAST_MARGIN))
 
 
 @inlined
@@ -145,8 +150,8 @@ def read_peak(
     has_top = fit != NO_FIT and max(abs(x), abs(y)) <= (GAUSSIAN_REACH if logarithmic else 1)
     if margin and not (_is_significant(peak, curvature, area) and (has_top or fit == NO_FIT)):
         return WEAK, peak, 0.0, 0.0
-    bar = peak - min(margin, max((MISFIT_RATIO - 1) * (1 - peak), LEAST_MARGIN))
+    bar = rival_bar(peak, margin)
     for row in range(1, rows - 1):
-        if row_peaks[row] > bar and _has_rival(coefficients, row, bar, top, left):
+        if row_peaks[row] > bar and has_rival(coefficients, row, bar, top, left):
             return WEAK, peak, 0.0, 0.0
     return GOOD, peak, left - 1 + (x if has_top else 0), top - 1 + (y if has_top else 0)

@@ -97,7 +97,7 @@ def cut_centred(
 
 
 @lean
-def _transform_columns(plan: Transform, patch: Floats) -> None:
+def transform_columns(plan: Transform, patch: Floats) -> None:
     rows, stride = patch.shape
     half, zero = plan.down.length, lanes.full(0)
     for strip in range(stride // LANES):
@@ -129,11 +129,17 @@ def _transform_rows(plan: Transform, first_row: int, strips: int) -> None:
 @lean
 def fill_spectrum(plan: Transform, reference: Floats, spectrum: Floats) -> None:
     """`reference` has rows of whole vectors. The inverse transform's scale is folded in."""
-    _transform_columns(plan, reference)
-    width = plan.across.length * ELEMENT
+    transform_columns(plan, reference)
     scale = 1 / (plan.down.length * plan.across.length)
+    fill_rows_spectrum(plan, reference.shape[1] // LANES, scale, spectrum)
+
+
+@lean
+def fill_rows_spectrum(plan: Transform, filled: int, scale: float, spectrum: Floats) -> None:
+    """The second pass, over the `filled` strips that the first has left."""
+    width = plan.across.length * ELEMENT
     for band in range(plan.down.length // LANES):
-        _transform_rows(plan, band * LANES, reference.shape[1] // LANES)
+        _transform_rows(plan, band * LANES, filled)
         for at in range(0, width, LANES):
             lanes.store(spectrum, band * width + at, lanes.load(plan.line, at) * scale)
 
@@ -141,11 +147,18 @@ def fill_spectrum(plan: Transform, reference: Floats, spectrum: Floats) -> None:
 @lean
 def correlate(plan: Transform, spectrum: Floats, patch: Floats, columns: int) -> None:
     """Leave the first `columns` lags along x in the plan, for `lags` to read."""
-    _transform_columns(plan, patch)
-    half, width = plan.down.length, plan.across.length * ELEMENT
+    transform_columns(plan, patch)
     strips = (columns + LANES - 1) // LANES
+    multiply_rows(plan, spectrum, patch.shape[1] // LANES, strips)
+    restore_columns(plan, strips)
+
+
+@lean
+def multiply_rows(plan: Transform, spectrum: Floats, filled: int, strips: int) -> None:
+    """The second pass, the product and the way back, from `filled` strips to `strips`."""
+    half, width = plan.down.length, plan.across.length * ELEMENT
     for band in range(half // LANES):
-        _transform_rows(plan, band * LANES, patch.shape[1] // LANES)
+        _transform_rows(plan, band * LANES, filled)
         for at in range(0, width, ELEMENT):
             # The next band's, or the next point's, arrives while the transforms run.
             lanes.prefetch(spectrum, (band + 1) * width + at)
@@ -157,8 +170,12 @@ def correlate(plan: Transform, spectrum: Floats, patch: Floats, columns: int) ->
         for strip in range(strips):
             start = (strip * half + band * LANES) * ELEMENT
             _turn(plan.line, strip * LANES * ELEMENT, plan.strips, start)
+
+
+@lean
+def restore_columns(plan: Transform, strips: int) -> None:
     for strip in range(strips):
-        fft.backward(plan.down, plan.strips, strip * half * ELEMENT)
+        fft.backward(plan.down, plan.strips, strip * plan.down.length * ELEMENT)
 
 
 @inlined
