@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from .plugins.step import Step as Step
     from .processinfo.system import process_name as process_name
     from .processinfo.view import ProcessInfo as ProcessInfo
+    from .ranks.job import over_ranks as over_ranks
     from .scripts.sessions import run_script as run_script
     from .scripts.sessions import serve as serve
     from .streams.catalog import StreamInfo as StreamInfo
@@ -72,6 +73,7 @@ _HOMES = {
     ".plugins.step": ["Step"],
     ".processinfo.system": ["process_name"],
     ".processinfo.view": ["ProcessInfo"],
+    ".ranks.job": ["over_ranks"],
     ".scripts.sessions": ["run_script", "serve"],
     ".streams.catalog": ["StreamInfo", "remove_streams", "stream_info", "stream_names"],
     ".streams.files": ["read_image", "write_image"],

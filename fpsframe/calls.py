@@ -11,6 +11,7 @@ from .parameters.param import is_input_stream
 from .plugins import once, registry
 from .plugins.destinations import Written
 from .plugins.module import Module
+from .plugins.splitting import require_split
 from .streams import files
 from .streams.catalog import stream_info, stream_path
 from .streams.transfer import load_stream, save_stream
@@ -33,6 +34,7 @@ def call(
     """
     source = registry.locate(module)
     found = registry.load(source.target)
+    require_split(source.name, found)
     if not found.in_time:
         return once.call(source, found, values, plot, say, progress)
     if plot:

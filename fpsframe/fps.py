@@ -136,7 +136,9 @@ class FPS:
     def run(self) -> None:
         """Be the RUN process, in the main thread, until the loop is stopped."""
         from .launch.process import Process
+        from .plugins.splitting import require_split_chain
 
+        require_split_chain(self._instance)
         process = Process(self._instance, "run", echo=True)
         try:
             process.serve()

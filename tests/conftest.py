@@ -72,6 +72,13 @@ def tmux(folder):
     server.cmd("kill-server")
 
 
+@pytest.fixture
+def mpirun(tmp_path, monkeypatch):
+    """Real ranks can be started, in an empty working folder."""
+    need(shutil.which("mpirun"), "mpirun")
+    monkeypatch.chdir(tmp_path)
+
+
 @pytest.fixture(params=[None, pytest.param(0, marks=pytest.mark.gpu)], ids=["cpu", "gpu"])
 def gpu(request):
     return request.param

@@ -117,4 +117,5 @@ def settings(ctx: click.Context, typed: str) -> Iterable[str]:
 fps_argument = click.argument("name", shell_complete=fps_names)
 tmux_option = click.option("--tmux", is_flag=True, help="Start in the FPS's own tmux session.")
 file_argument = click.argument("file", type=click.Path(readable=False))
+alone_option = click.option("--alone", is_flag=True, help="Under mpirun, ignore the other ranks.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")

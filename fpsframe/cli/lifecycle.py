@@ -4,9 +4,9 @@ from typing import Any
 
 import click
 
-from fpsframe import FPS
+from fpsframe import FPS, over_ranks
 
-from .group import assignments, fps_argument, main, remark, tmux_option
+from .group import alone_option, assignments, fps_argument, main, remark, tmux_option
 from .progress import showing_jobs
 
 
@@ -50,9 +50,10 @@ def confstop(name: str) -> None:
 
 @main.command()
 @fps_argument
-def run(name: str) -> None:
-    """Be RUN, in the foreground, until Ctrl-C or `fps runstop`."""
-    FPS(name).run()
+@alone_option
+def run(name: str, alone: bool) -> None:
+    """Be RUN, in the foreground, until Ctrl-C or `fps runstop`. Under mpirun, the ranks help."""
+    return FPS(name).run() if alone else over_ranks(lambda: FPS(name).run(), name)
 
 
 @main.command()

@@ -1,11 +1,14 @@
 """Commands that make, read and change an FPS."""
 
+from functools import partial
+
 import click
 
 import fpsframe
 from fpsframe import FPS, BadInput, NotFound
 
 from .group import (
+    alone_option,
     assignments,
     file_argument,
     fps_argument,
@@ -110,12 +113,18 @@ def load(name: str, file: str) -> None:
 @module_argument
 @settings_argument
 @click.option("--plot", type=click.Path(), help="Draw the last result as PNG, SVG or PDF.")
-def call(module: str, words: tuple[str, ...], plot: str | None) -> None:
+@alone_option
+def call(module: str, words: tuple[str, ...], plot: str | None, alone: bool) -> None:
     """Use a module once, with no lasting FPS.
 
     Any stream may be a file, and the first input may be a folder or a cube of frames. An output
-    that is not named is printed as CSV.
+    that is not named is printed as CSV. Under mpirun, the ranks share the work.
     """
+    work = partial(_call, module, words, plot)
+    return work() if alone else fpsframe.over_ranks(work, work.args)
+
+
+def _call(module: str, words: tuple[str, ...], plot: str | None) -> None:
     unwind_on_signals()
     with progress_bar(module) as show:
         written = fpsframe.call(module, assignments(words), plot=plot, say=remark, progress=show)

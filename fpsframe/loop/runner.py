@@ -15,6 +15,7 @@ from ..plugins.run import set_up
 from ..processinfo.record import Record
 from ..processinfo.scheduling import SpinSeat
 from ..processinfo.settings import WAIT_SLEEP
+from ..ranks.job import led_ranks
 from ..streams.catalog import StreamInfo, stream_info
 from ..streams.stream import Stream
 from .housekeeping import Housekeeping
@@ -98,7 +99,7 @@ class Runner:
         """If it raises, the old program stands."""
         if old:
             old.settle()
-        run, step = set_up(self.module, self._block.state.values, self)
+        run, step = set_up(self.module, self._block.state.values, self, led_ranks())
         program = Program(self.module, run, step, self, self._stage)
         with ExitStack() as undo:
             undo.callback(program.close)

@@ -1,9 +1,11 @@
 """Where the results of `fps call` go. Nothing is replaced until all of them are complete."""
 
 import os
+import shutil
 import sys
+import tempfile
 from contextlib import ExitStack
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -64,18 +66,33 @@ def named_outputs(run: Run, picture: str | None) -> dict[str, Output]:
 
 
 class Destinations(ExitStack):
-    """Leaving the `with` block without an error puts all the results in place."""
+    """Leaving the `with` block without an error puts all the results in place.
+
+    With `holds_print`, what is printed waits for that too.
+    """
+
+    def __init__(self, holds_print: bool) -> None:
+        super().__init__()
+        self._holds_print = holds_print
 
     def __enter__(self) -> "Destinations":
         self.written: list[Written] = []
         self._for_streams: dict[str, NDArray[Any]] = {}
+        self._printed: TextIO = sys.stdout
+        if self._holds_print:
+            self._printed = self.enter_context(tempfile.TemporaryFile("w+", errors="replace"))
         self.push(self._publish)
         self._drafts = self.enter_context(ExitStack())
         return self
 
     def _publish(self, error: object, *_: object) -> None:
-        for name, data in self._for_streams.items() if error is None else ():
+        if error is not None:
+            return
+        for name, data in self._for_streams.items():
             transfer.put(name, data, {})
+        if self._holds_print:
+            self._printed.seek(0)
+            shutil.copyfileobj(self._printed, sys.stdout)
 
     def draft(self, file: str) -> Any:
         return self._drafts.enter_context(folder.replacing(file))
@@ -86,7 +103,7 @@ class Destinations(ExitStack):
         """For one array of this shape or, with a count, a series of them."""
         whole, dtype = shape if count is None else (count, *shape), output.array.dtype
         if name == PRINTED:
-            return stacks.rows_to(sys.stdout, output.table, count is not None)
+            return stacks.rows_to(self._printed, output.table, count is not None)
         self.written.append(Written(name, dtype.name, whole))
         if not os.path.isabs(name):
             new_header(whole, dtype)

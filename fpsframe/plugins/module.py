@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..errors import BadInput
 from ..parameters.param import Param, is_input_stream
@@ -21,6 +21,7 @@ _KEY = re.compile(r"[A-Za-z]\w*(\.\w+)*", re.ASCII)
 
 ConfFunction = Callable[["Conf"], None]
 RunFunction = Callable[["Run"], "Step"]
+Apart = Callable[[Mapping[str, Any], tuple[int, ...]], bool]
 
 
 class Module:
@@ -31,6 +32,9 @@ class Module:
     cubes: the first input is a whole cube, never a series; `fps call` stacks a folder into one.
     defaults: its own for `procinfo.*` keys.
     batches: the first input may be a stack of frames, and each output then has a row for each.
+    splits: under `mpirun`, RUN shares each step's work out over `run.ranks`.
+    apart: says, from the values and a series' shape, whether its frames may be done apart from each
+        other. Under `mpirun`, `fps call` then gives each rank some frames, and RUN no ranks.
     milk_keys: maps the keys of milk's saved files to ours.
     """
 
@@ -43,6 +47,8 @@ class Module:
         in_time: bool = False,
         batches: bool = False,
         cubes: bool = False,
+        splits: bool = False,
+        apart: Apart | None = None,
         defaults: Mapping[str, object] | None = None,
         milk_keys: Mapping[str, str] | None = None,
     ) -> None:
@@ -54,6 +60,7 @@ class Module:
             for key, param in params.items()
         } | SETTINGS
         self.once, self.in_time, self.batches, self.cubes = once, in_time, batches, cubes
+        self.splits, self.apart = splits, apart
         usual: dict[str, object] = {}
         if once and not in_time:
             usual = {"procinfo.triggermode": IMMEDIATE, "procinfo.loopcntMax": 1}

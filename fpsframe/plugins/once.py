@@ -1,28 +1,24 @@
 """A module's steps done in this process, from and to files or streams: the usual `call`."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing
-from itertools import islice
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack, closing
 
 import numpy as np
 
-from ..errors import BadInput, FpsError
-from ..formats import WORD
-from ..native.bound import Bound
-from ..parameters.block import fill_record
+from ..errors import BadInput, FpsError, Refused
 from ..parameters.param import Value, is_input_stream, is_output_stream
 from ..parameters.schema import Schema, State
 from ..parameters.values import coerce_all
+from ..ranks.job import led_ranks
 from ..streams import files
 from ..streams.series import Series
 from . import conf, plots, registry
 from .destinations import PRINTED, Destinations, Written, named_outputs
 from .module import Module
 from .needs import Output
-from .run import Run, set_up
 from .sources import Sources
+from .work import Result, Work
 
 Progress = Callable[[int, int], None]
 
@@ -37,24 +33,20 @@ def call(
 ) -> list[Written]:
     schema, refusal = found.schema(source.name), f"cannot call {source.name}"
     given = _values(schema, values, refusal)
-    with Sources(say, progress) as sources:
+    ranks = led_ranks()
+    with Sources(say, progress, ranks.size if ranks else 1) as sources:
         state, series = _checked(found, given, sources)
         if state.findings.problems:
             raise BadInput(refusal, map(str, state.findings.problems))
-        sources.record = fill_record(schema, state, bytearray(schema.record.size + WORD), 0)
         try:
-            with Destinations() as destinations:
+            # The work is closed last, since that waits for other ranks, which may have died.
+            with ExitStack() as last, Destinations(holds_print=bool(ranks)) as destinations:
                 picture = plot and destinations.draft(plots.checked_name(plot))
-                run, step = set_up(found, state.values, sources)
-                with closing(step):
-                    work = _Work(run, step.bind(sources.record), series, found.batches)
-                    work.do(
-                        named_outputs(run, os.path.abspath(plot) if plot else None),
-                        destinations,
-                        progress,
-                    )
-                    if picture:
-                        plots.draw(run, picture)
+                work, frames = _begin(source, found, state, sources, series, last)
+                outputs = named_outputs(work.run, os.path.abspath(plot) if plot else None)
+                _write(work, frames, outputs, destinations, progress)
+                if picture:
+                    plots.draw(work.run, picture)
         except (FpsError, OSError):
             raise
         except Exception as error:
@@ -92,55 +84,61 @@ def _checked(
         sources.assume_whole(series)
         if not (whole := check()).findings.problems:
             return whole, None
-    sources.assume_frames(series, module.batches and len(series.shape) == 2)
+    sources.assume_frames(series, module.batches)
     return check(), series
 
 
-class _Work:
-    def __init__(self, run: Run, calls: list[Bound], series: Series | None, batches: bool) -> None:
-        self._run, self._calls, self._series = run, calls, series
-        self._batches = bool(batches and series and len(series.shape) == 2)
+def _begin(
+    source: registry.Source,
+    module: Module,
+    state: State,
+    sources: Sources,
+    series: Series | None,
+    cleanup: ExitStack,
+) -> tuple[Work, Iterable[Result]]:
+    """This process's work, and the result of each frame of the series, wherever it is done."""
+    ranks = led_ranks()
+    is_apart = series and module.apart and module.apart(state.values, (series.count, *series.shape))
+    if ranks and series and is_apart:
+        from .apart import FramesApart
 
-    def _step(self) -> bool:
-        usable = self._calls[0]()
-        for later in self._calls[1:] if usable else ():
-            later()
-        return usable
+        apart = cleanup.enter_context(closing(FramesApart(ranks, source, state, sources, series)))
+        return apart.work, apart.results()
+    if ranks and not module.splits:
+        raise Refused(f"{source.name} cannot split this input over ranks: call it without mpirun")
+    work = cleanup.enter_context(closing(Work(module, state, sources, series, ranks)))
+    return work, work.results(range(series.count)) if series else ()
 
-    def _frames(self, series: Series) -> Iterator[tuple[str, Any, bool]]:
-        """Steps through the series. Gives each frame's label, place in the outputs, and success."""
-        if not self._run.inputs:
-            raise BadInput("this module takes one image, not a series")
-        target, frames = self._run.inputs[0].array, iter(series)
-        slots = target if self._batches else target[None]
-        while batch := list(islice(frames, len(slots))):
-            for index, slot in enumerate(slots):
-                slot[...] = batch[min(index, len(batch) - 1)][1]
-            usable = self._step()
-            for index, (label, _) in enumerate(batch):
-                yield label, index if self._batches else ..., usable
 
-    def do(
-        self, outputs: dict[str, Output], destinations: Destinations, progress: Progress
-    ) -> None:
-        series, growing, last = self._series, [], []
-        for name, output in outputs.items():
-            array = output.array
-            if series and output.published == "each step":
-                shape = array.shape[1:] if self._batches else array.shape
-                growing.append((destinations.open(name, output, shape, series.count), array))
-            else:
-                last.append((destinations.open(name, output, array.shape, None), array))
-        usable = series is not None or self._step()
-        for done, (label, place, measured) in enumerate(self._frames(series) if series else (), 1):
-            for add, array in growing:
-                if not measured and array.dtype.kind not in "fc":
-                    raise BadInput(f"frame {label} gave no result, and {array.dtype} has no NaN")
-                add(label, array[place] if measured else np.full_like(array[place], np.nan))
-            progress(done, series.count if series else 1)
-        for watcher in self._run.watchers.values():
-            watcher()
-        if not usable:
-            raise BadInput("the module gave no result for this input, so nothing was written")
-        for add, array in last:
-            add("", array)
+def _write(
+    work: Work,
+    frames: Iterable[Result],
+    outputs: dict[str, Output],
+    destinations: Destinations,
+    progress: Progress,
+) -> None:
+    series, growing, last = work.series, [], []
+    places = {id(array): place for place, array in enumerate(work.growing)}
+    for name, output in outputs.items():
+        array = output.array
+        if series and id(array) in places:
+            add = destinations.open(name, output, work.frame_shape(array), series.count)
+            growing.append((add, places[id(array)]))
+        else:
+            last.append((destinations.open(name, output, array.shape, None), array))
+    usable = series is not None or work.step()
+    for index, (measured, arrays) in enumerate(frames):
+        assert series
+        label = series.label(index)
+        for add, place in growing:
+            array = arrays[place]
+            if not measured and array.dtype.kind not in "fc":
+                raise BadInput(f"frame {label} gave no result, and {array.dtype} has no NaN")
+            add(label, array if measured else np.full_like(array, np.nan))
+        progress(index + 1, series.count)
+    for watcher in work.run.watchers.values():
+        watcher()
+    if not usable:
+        raise BadInput("the module gave no result for this input, so nothing was written")
+    for add, array in last:
+        add("", array)

@@ -5,9 +5,10 @@ them: the loop from and to streams, `fps call` from and to files.
 """
 
 import ctypes
+import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -28,6 +29,9 @@ from ..streams.transfer import put
 from .module import Module
 from .needs import Host, Input, Output, Recipe
 from .step import Step
+
+if TYPE_CHECKING:
+    from ..ranks.hiring import Ranks
 
 
 class Run:
@@ -52,6 +56,8 @@ class Run:
         self.wakes_on_any_change = False
         self.finish: Callable[[], str] | None = None
         self.last_act: Callable[[], bool | str | None] | None = None
+        self.ranks: Ranks | None = None  # under `mpirun`, for a module that `splits`
+        self.frame_numbers: NDArray[np.int64] | None = None
         self.preferred_semaphore: int = self["procinfo.semindexrequested"]
 
     def __getitem__(self, key: str) -> Any:
@@ -109,6 +115,16 @@ class Run:
         if is_input_stream(self._params[key]):
             self.built_from[key] = source._replace(cnt0=cnt0)
         return array
+
+    def unread(self, key: str) -> StreamInfo | None:
+        """The file or folder that an input of a call names, for a step that reads it by itself.
+
+        None for a stream. If RUN sets `frame_numbers`, a series' are put there before each step.
+        """
+        if not os.path.isabs(self[key]):
+            return None
+        self.built_from[key] = self.source(key)
+        return self.built_from[key]
 
     def left_in(self, key: str) -> NDArray[Any] | None:
         """What an output's stream holds from before, if there is one."""
@@ -261,10 +277,13 @@ class Run:
         self._host.say(text)
 
 
-def set_up(module: Module, values: Mapping[str, Value], host: Host) -> tuple[Run, Step]:
+def set_up(
+    module: Module, values: Mapping[str, Value], host: Host, ranks: "Ranks | None" = None
+) -> tuple[Run, Step]:
     """Call the module's RUN."""
     assert module.run_function
     run = Run(module.params, values, host)
+    run.ranks = ranks if module.splits else None
     step = module.run_function(run)
     if not isinstance(step, Step):
         raise BadInput(f"RUN must return a Step, not {type(step).__name__}")

@@ -1,5 +1,6 @@
 """A folder of images or a cube, read one frame at a time so that memory does not grow with it."""
 
+import functools
 import math
 import os
 import re
@@ -17,22 +18,47 @@ from . import files
 Reader = Callable[[int], NDArray[Any]]
 
 
+class Likeness(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: str
+
+    def __str__(self) -> str:
+        return f"{self.dtype} {self.shape}"
+
+
 class Series:
     def __init__(self, path: Path, count: int, read: Reader, names: list[str] | None = None):
         self.path, self.count, self.names, self._read = path, count, names, read
-        first = read(0)
-        self.shape, self.dtype = first.shape, first.dtype.name
+
+    @functools.cached_property
+    def like(self) -> Likeness:
+        """What each frame must be. Whoever knows may set it, and spare reading the first."""
+        first = self._read(0)
+        return Likeness(first.shape, first.dtype.name)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.like.shape
+
+    @property
+    def dtype(self) -> str:
+        return self.like.dtype
+
+    def label(self, index: int) -> str:
+        return self.names[index] if self.names else str(index)
+
+    def frame(self, index: int) -> NDArray[Any]:
+        frame = self._read(index)
+        if (frame.shape, frame.dtype.name) != self.like:
+            raise BadInput(
+                f"frame {self.label(index)} of {self.path} is {frame.dtype.name} {frame.shape}, "
+                f"but the first is {self.like}"
+            )
+        return frame
 
     def __iter__(self) -> Iterator[tuple[str, NDArray[Any]]]:
         """Each frame, with its file's name or its index."""
-        for index in range(self.count):
-            label, frame = self.names[index] if self.names else str(index), self._read(index)
-            if (frame.shape, frame.dtype.name) != (self.shape, self.dtype):
-                raise BadInput(
-                    f"frame {label} of {self.path} is {frame.dtype.name} {frame.shape}, "
-                    f"but the first is {self.dtype} {self.shape}"
-                )
-            yield label, frame
+        return ((self.label(index), self.frame(index)) for index in range(self.count))
 
     def stacked(self) -> NDArray[Any]:
         with files.reading(self.path):

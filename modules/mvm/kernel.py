@@ -21,9 +21,13 @@ from ..finite import all_finite
 from .cpu import CpuProduct
 from .geometry import EXPAND, EXTRACT, GPU_PATHS, PRECISIONS, Geometry
 from .matrix import reduce_modes
+from .product import local_product
 
 if TYPE_CHECKING:
+    from fpsframe.ranks.hiring import Ranks
+
     from .gpu import GpuProduct
+    from .ranks import RanksProduct
 
 
 class _Plan(ctypes.Structure):
@@ -58,6 +62,7 @@ class MVM:
     precision: "float16" halves the memory that is read, and rounds the matrix to 11 bits.
     gpu_path: "resident" keeps a kernel waiting on the card, which is faster but holds up other
         work there; "auto" does so while no other process uses the card.
+    ranks: a module's `run.ranks`, which then share the rows that are left after masking.
 
     Call it from one thread at a time.
     """
@@ -75,6 +80,7 @@ class MVM:
         precision: str = "float32",
         threads: int = 1,
         gpu_path: str = "graph",
+        ranks: "Ranks | None" = None,
     ) -> None:
         named = {"modes": modes, "mask": mask, "refin": refin, "refout": refout}
         arrays = {name: to_host(value) for name, value in named.items() if value is not None}
@@ -84,13 +90,13 @@ class MVM:
         self.output_shape = geometry.output_shape(None if refout is None else np.shape(refout))
         matrix = reduce_modes(arrays["modes"], geometry, arrays.get("mask"), modenorm, precision)
 
-        self._product: CpuProduct | GpuProduct
-        if gpu is None:
-            self._product = CpuProduct(matrix.weights, threads)
+        self._product: CpuProduct | GpuProduct | RanksProduct
+        if ranks is None:
+            self._product = local_product(matrix.weights, gpu, gpu_path, threads)
         else:
-            from . import gpu as on_gpu
+            from . import ranks as on_ranks
 
-            self._product = on_gpu.GpuProduct(matrix.weights, gpu, gpu_path)
+            self._product = on_ranks.RanksProduct(ranks, matrix.weights, gpu, gpu_path, threads)
         self._planned: dict[str, NDArray[Any]] = {
             "x": self._product.x,
             "y": self._product.y,
@@ -101,7 +107,7 @@ class MVM:
                 if name in arrays
             },
         }
-        if not isinstance(self._product, CpuProduct):
+        if hasattr(self._product, "source"):
             self._planned["source"] = self._product.source
         is_scaled = modenorm or precision == "float16"
         self._plan = _Plan(

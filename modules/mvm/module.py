@@ -61,6 +61,7 @@ module = Module(
         **PRODUCT,
         "status.mask_cnt0": param.integer(0, "Counter of the mask in use", set_by="run"),
     },
+    splits=True,
     milk_keys={
         "insname": "sname_in",
         "immodes": MODES,
@@ -96,4 +97,6 @@ def conf(conf: "Conf") -> None:
 def run(run: "Run") -> "Step":
     from .steps import set_up
 
+    if run.ranks:
+        run.say(f"the matrix's rows are split over {run.ranks.size} ranks")
     return set_up(run)

@@ -99,6 +99,7 @@ def product_step(
             precision=run["option.precision"],
             threads=run.threads,
             gpu_path=run["option.gpupath"],
+            ranks=run.ranks,
         )
         newest[:] = [kernel]
         step = Step(_multiply, kernel.plan, frame.ravel(), intot, out.ravel()).holding(kernel)

@@ -1,6 +1,7 @@
 """`NormXCorr`: follows points of a base image through other images."""
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from fpsframe.errors import BadInput
 from fpsframe.gpu.arrays import on_host, within_reach
 from fpsframe.gpu.devices import open_gpu
 from fpsframe.native.bound import Bound
+from fpsframe.native.team import even_shares
 
 from ..correlation.parameters import MARGIN, MINPEAK
 from ..correlation.status import OUTSIDE
@@ -112,6 +114,21 @@ class NormXCorr:
             return self._on_gpu.job(image.dtype).tied(image, out)
         known = (self._base, self._spectra, self._search, cpu.new_scratch(self._base.corrsize))
         return Bound(cpu.track_points, *known, image, first, out)
+
+    def jobs(self, image: NDArray[Any], out: NDArray[Any], threads: int) -> list[Bound]:
+        """A `job` for each thread, or one for the card."""
+        shares = even_shares(len(out), 1 if self._on_gpu else threads)
+        return [self.job(image, share.start, out[share]) for share in shares]
+
+    def job_with_maps(
+        self, image: NDArray[Any], out: NDArray[Any], maps: NDArray[Any]
+    ) -> Callable[[], None]:
+        def fill() -> None:
+            maps[:] = self.maps(image)  # first, before the templates move
+            self.fill(image, out)
+
+        self(np.zeros_like(image))  # compiles the kernel
+        return fill
 
     @property
     def offsets(self) -> NDArray[np.int64]:

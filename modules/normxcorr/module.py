@@ -36,6 +36,8 @@ module = Module(
         "status.points_cnt0": param.integer(0, "Counter of the points in use", set_by="run"),
         **COUNTS,
     },
+    splits=True,
+    apart=lambda p, _: not p["track"],
 )
 
 

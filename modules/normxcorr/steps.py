@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fpsframe import BadInput, Run, Step
-from fpsframe.native.team import even_shares
+from fpsframe.gpu.arrays import on_host
 
 from ..correlation.status import GOOD, STATUS_NAMES
 from ..correlation.step import compiled_step, python_step
 from ..images import same_shape_misfit
+from .geometry import points_misfit
 from .kernel import NormXCorr, grid_points
 
 _COUNTERS = {"sname_base": "status.base_cnt0", "sname_points": "status.points_cnt0"}
@@ -24,29 +25,37 @@ def set_up(run: Run) -> Step:
         if reason := same_shape_misfit(base.shape, image.shape, "the input's"):
             raise BadInput(f"the base's {reason}")
         points = grid_points(base.shape, c, run["gridstep"]) if given is None else given
-        kernel = NormXCorr(base, points, c, run["refine"], gpu=run.gpu, track=run["track"])
-        out = run.output("sname_out", (len(points), 4), table=partial(_table, kernel.points))
+        if reason := points_misfit(points.shape, c):
+            raise BadInput(f"the points' {reason}")
+        points = on_host(points, "the points").astype(np.float64)
+        outputs = [run.output("sname_out", (len(points), 4), table=partial(_table, points))]
         if given is None:
-            run.constant("sname_out", "_points", kernel.points)
+            run.constant("sname_out", "_points", points)
         if run["sname_maps"]:
-            maps = run.output("sname_maps", (len(points), 6 * c + 1, 6 * c + 1))
-            kernel(np.zeros_like(image))  # compiles the kernel
-            work = partial(_fill_with_maps, kernel, image, out, maps)
-            step = python_step(kernel.limits, work, out)
+            outputs.append(run.output("sname_maps", (len(points), 6 * c + 1, 6 * c + 1)))
+        if run.ranks:
+            from .ranks import step_over
+
+            step = step_over(run.ranks, run, image, base, points, outputs)
         else:
-            shares = even_shares(len(points), run.threads if run.gpu is None else 1)
-            jobs = [kernel.job(image, share.start, out[share]) for share in shares]
-            step = compiled_step(kernel.limits, jobs, out)
-        run.on("reset", kernel.reset)
-        run.plot(lambda figure: _draw(figure, base, kernel.points, out))
+            step = _step_here(run, image, base, points, outputs)
+        run.plot(lambda figure: _draw(figure, base, points, outputs[0]))
         return step
 
     return run.prepared(build, "sname_base", "sname_points", counters=_COUNTERS)
 
 
-def _fill_with_maps(kernel: NormXCorr, image: Any, out: Any, maps: NDArray[Any]) -> None:
-    maps[:] = kernel.maps(image)  # first, before the templates move
-    kernel.fill(image, out)
+def _step_here(run: Run, image: Any, base: Any, points: Any, outputs: list[Any]) -> Step:
+    kernel = NormXCorr(
+        base, points, run["corrsize"], run["refine"], gpu=run.gpu, track=run["track"]
+    )
+    out, *maps = outputs
+    if maps:
+        step = python_step(kernel.limits, kernel.job_with_maps(image, *outputs), out)
+    else:
+        step = compiled_step(kernel.limits, kernel.jobs(image, out, run.threads), out)
+    run.on("reset", kernel.reset)
+    return step
 
 
 def _table(points: NDArray[Any], out: NDArray[Any]) -> dict[str, NDArray[Any]]:

@@ -90,9 +90,22 @@ def _overlap(totals: Totals, lag_y: int, lag_x: int) -> tuple[Any, Any]:
 
 
 @inlined
-def _inverse_norm(energy: float, whole_energy: float) -> Any:
+def inverse_norm(energy: float, whole_energy: float) -> Any:
     share = np.float32(energy)
     return np.float32(1) / np.sqrt(share) if energy > FLAT_SHARE * whole_energy else np.float32(0)
+
+
+@inlined
+def searched_reach(rows: int, columns: int, lag_y: int) -> int:
+    """The furthest lag along x at which half of the image still overlaps."""
+    widest = 2 * (rows - abs(lag_y))
+    return columns - (rows * columns + widest - 1) // widest
+
+
+@inlined
+def pearson(covariance: float, inverse_norms: tuple[Any, Any]) -> Any:
+    coefficient = np.float32(covariance) * inverse_norms[0] * inverse_norms[1]
+    return min(max(coefficient, np.float32(-1)), np.float32(1))
 
 
 @lean
@@ -104,18 +117,17 @@ def _describe_overlaps(reference: Reference, totals: Totals) -> None:
             lag_y, lag_x = row - rows // 2, column - columns // 2
             total, energy = _overlap(totals, lag_y, lag_x)
             reference.means[row, column] = total / ((rows - abs(lag_y)) * (columns - abs(lag_x)))
-            reference.inverse_norms[row, column] = _inverse_norm(energy, reference.energy)
+            reference.inverse_norms[row, column] = inverse_norm(energy, reference.energy)
 
 
 @lean
-def _largest_product(scratch: Scratch, rows: int, columns: int) -> Any:
-    """The peak of C, which is kept in the scratch if that has room for it."""
-    plan, products, best = scratch.transform, scratch.products, lanes.full(0)
-    half, stride = plan.down.length, products.shape[1]
-    for column in range(0, 2 * columns - 1, LANES):
+def largest_product(plan: Transform, products: Floats, rows: int, lags_across: int) -> Any:
+    """The peak of C, which is kept in `products` if that has room for it."""
+    half, stride, best = plan.down.length, products.shape[1], lanes.full(0)
+    for column in range(0, lags_across, LANES):
         for row in range(half):
             ahead, behind = lags(plan, row, column)
-            higher = lanes.first(lanes.at_least(ahead, behind), 2 * columns - 1 - column, 0)
+            higher = lanes.first(lanes.at_least(ahead, behind), lags_across - column, 0)
             best = lanes.at_least(best, higher)
             if stride and row < rows:
                 lanes.store(products, (rows - 1 + row) * stride + column, ahead)
@@ -131,17 +143,15 @@ def _fill_coefficients(reference: Reference, scratch: Scratch, image_energy: flo
     fill_totals(scratch.patch, totals)
     for row in range(len(reference.means)):
         lag_y = row - rows // 2
-        widest = 2 * (rows - abs(lag_y))
-        reach = columns - (rows * columns + widest - 1) // widest
+        reach = searched_reach(rows, columns, lag_y)
         first = columns // 2 - reach
         means, inverse_norms = reference.means[row, first:], reference.inverse_norms[row, first:]
         products = scratch.products[rows - 1 + lag_y, columns - 1 - reach :]
         coefficients = scratch.coefficients[row + 1, first + 1 :]
         for i in range(2 * reach + 1):
             total, energy = _overlap(totals, -lag_y, reach - i)
-            covariance = np.float32(products[i] - means[i] * total)
-            coefficient = covariance * inverse_norms[i] * _inverse_norm(energy, image_energy)
-            coefficients[i] = min(max(coefficient, np.float32(-1)), np.float32(1))
+            norms = inverse_norms[i], inverse_norm(energy, image_energy)
+            coefficients[i] = pearson(products[i] - means[i] * total, norms)
 
 
 @lean
@@ -150,7 +160,8 @@ def _compare(
 ) -> None:
     rows, columns = len(reference.patch), reference.columns
     correlate(scratch.transform, spectrum, scratch.patch, 2 * columns - 1)
-    ratio = _largest_product(scratch, rows, columns) / reference.energy
+    peak = largest_product(scratch.transform, scratch.products, rows, 2 * columns - 1)
+    ratio = peak / reference.energy
     out[0], out[3] = min(ratio, 1 / ratio), GOOD
     if reference.means.size:
         _fill_coefficients(reference, scratch, energy)

@@ -10,6 +10,7 @@ from fpsframe.errors import BadInput
 from fpsframe.gpu.arrays import on_host, within_reach
 from fpsframe.gpu.devices import open_gpu
 from fpsframe.native.bound import Bound
+from fpsframe.native.team import even_shares
 
 from ..correlation.parameters import MARGIN, MINPEAK
 from ..correlation.transform import level_gain
@@ -26,7 +27,7 @@ class Match(NamedTuple):
     surface: NDArray[np.float32] | None  # (B, 2h - 1, 2w - 1): C / a by shift, zero in the middle
 
 
-def _unit(dtype: Any) -> float:
+def unit_of(dtype: Any) -> float:
     return 1 / 255 if dtype.itemsize == 1 else 1.0
 
 
@@ -54,7 +55,7 @@ class XCorr:
         image = on_host(reference, "the reference")
         if reason := reference_misfit(image.shape):
             raise BadInput(f"the reference's {reason}")
-        self.shape, self.has_surface, self._unit = image.shape, surface, _unit(image.dtype)
+        self.shape, self.has_surface, self._unit = image.shape, surface, unit_of(image.dtype)
         self.limits = np.array([minpeak, margin], np.float64)  # may be changed in place
         self._reference = cpu.describe_reference(image, level_gain(image), shift)
         if not np.isfinite(self._reference.energy):
@@ -103,8 +104,15 @@ class XCorr:
         scratch = cpu.new_scratch(self._reference, self._keeps_products)
         return Bound(cpu.compare_all, *self._arguments(scratch, images, out, surfaces))
 
+    def jobs(
+        self, images: NDArray[Any], out: NDArray[Any], surfaces: NDArray[Any], threads: int
+    ) -> list[Bound]:
+        """A `job` for each thread, or one for the card."""
+        shares = even_shares(len(images), 1 if self._on_gpu else threads)
+        return [self.job(images[share], out[share], surfaces[share]) for share in shares]
+
     def _unit_of(self, images: Any) -> float:
-        return _unit(images.dtype) / self._unit
+        return unit_of(images.dtype) / self._unit
 
     def _arguments(self, scratch: cpu.Scratch, images: Any, *outputs: Any) -> tuple[Any, ...]:
         unit = self._unit_of(images)

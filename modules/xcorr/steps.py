@@ -1,17 +1,20 @@
 """The `xcorr` module's RUN: binds the kernel to streams."""
 
+import math
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fpsframe import BadInput, Run, Step
-from fpsframe.native.team import even_shares
 from fpsframe.plugins.plots import show_image
+from fpsframe.streams.rows import read_rows
+from fpsframe.streams.series import Likeness
 
 from ..correlation.status import STATUS_NAMES
 from ..correlation.step import compiled_step
-from .geometry import images_misfit, surface_shape
+from .geometry import images_misfit, splits_rows, surface_shape
 from .kernel import XCorr
 
 _ZOOM = 12.5
@@ -23,23 +26,43 @@ def _table(out: NDArray[Any]) -> dict[str, NDArray[Any]]:
 
 
 def set_up(run: Run) -> Step:
-    frame = run.input("sname_in")
-    images = frame.reshape(-1, *frame.shape[-2:])
-    out = run.output("sname_out", (len(images), 4), table=_table)
+    source = run.source("sname_in")
+    by_rows = bool(run.ranks) and splits_rows(run["split"], run.gpu, source.shape)
+    unread = run.unread("sname_in") if by_rows else None
+    images: Any = unread or run.input("sname_in").reshape(-1, *source.shape[-2:])
+    count = math.prod(source.shape[:-2])
+    out = run.output("sname_out", (count, 4), table=_table)
     surfaces = np.zeros((0, 0, 0), np.float32)
     if run["sname_surface"]:
-        surfaces = run.output("sname_surface", (len(images), *surface_shape(images.shape[1:])))
+        surfaces = run.output("sname_surface", (count, *surface_shape(source.shape[-2:])))
 
-    def build(reference: NDArray[Any]) -> Step:
-        if reason := images_misfit(frame.shape, reference.shape):
+    def build(reference: Any) -> Step:
+        if reason := images_misfit(source.shape, reference.shape):
             raise BadInput(f"the input's {reason}")
-        kernel = XCorr(reference, run["shift"], gpu=run.gpu, surface=surfaces.size > 0)
-        run.plot(lambda figure: _draw(figure, reference, images[-1], out[-1]))
-        shares = even_shares(len(images), run.threads if run.gpu is None else 1)
-        jobs = [kernel.job(images[share], out[share], surfaces[share]) for share in shares]
-        return compiled_step(kernel.limits, jobs, out)
+        if run.ranks:
+            from . import ranks
 
+            step_over = ranks.rows_step if by_rows else ranks.images_step
+            outputs = [out, surfaces] if surfaces.size else [out]
+            step = step_over(run.ranks, run, reference, images, outputs)
+        else:
+            kernel = XCorr(reference, run["shift"], gpu=run.gpu, surface=surfaces.size > 0)
+            step = compiled_step(
+                kernel.limits, kernel.jobs(images, out, surfaces, run.threads), out
+            )
+        run.plot(lambda figure: _draw(figure, run.read("sname_ref"), _last(run, images), out[-1]))
+        return step
+
+    if by_rows and (reference := run.unread("sname_ref")):
+        return build(reference)
     return run.prepared(build, "sname_ref", counters={"sname_ref": "status.ref_cnt0"})
+
+
+def _last(run: Run, images: Any) -> Any:
+    if run.frame_numbers is None:
+        return images[-1]
+    like = Likeness(images.shape[-2:], images.dtype)
+    return read_rows(Path(images.name), int(run.frame_numbers[-1]), slice(None), like)
 
 
 def _draw(figure: Any, reference: NDArray[Any], image: NDArray[Any], result: NDArray[Any]) -> None:

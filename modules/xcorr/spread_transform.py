@@ -1,0 +1,111 @@
+"""`correlation.transform` over ranks, with an all-to-all between its two passes, there and back.
+
+Its first pass runs down sixteen columns at a time, and a rank has whole rows. So it is given the
+image turned on its side: a strip is sixteen rows, and "across" is the image's y.
+"""
+
+from typing import Any
+
+import numpy as np
+from mpi4py import MPI
+from numpy.typing import NDArray
+
+from fpsframe.native import lanes
+from fpsframe.native.compiler import lean
+from fpsframe.native.lanes import LANES, whole_vectors
+from fpsframe.native.memory import aligned_zeros
+from fpsframe.native.team import even_shares
+from fpsframe.ranks.exchange import transpose
+
+from ..correlation.fft import ELEMENT, Floats
+from ..correlation.transform import (
+    fill_rows_spectrum,
+    multiply_rows,
+    plan_transform,
+    restore_columns,
+    transform_columns,
+)
+from .cpu import largest_product
+
+
+def _vectors(count: int) -> int:
+    return whole_vectors(count) // LANES
+
+
+def _length(share: slice) -> int:
+    return int(share.stop - share.start)
+
+
+def most_ranks(shape: tuple[int, ...]) -> int:
+    """Each needs sixteen rows for one pass, and sixteen columns for the other."""
+    return min(map(_vectors, shape))
+
+
+class SpreadTransform:
+    """This rank has `rows` of an image. `products[i, columns - 1 + kx]` is C at `lags[i]`, kx."""
+
+    def __init__(self, comm: MPI.Comm, shape: tuple[int, ...], keeps_products: bool) -> None:
+        (rows, self._columns), self._comm, rank = shape, comm, comm.rank
+        # The reference is moved down by whole strips, so that the lags come out in order.
+        self._lead = lead = _vectors(rows - 1)
+        first, second = plan_transform(2 * self._columns, 1), plan_transform(1, lead * LANES + rows)
+        half = first.down.length
+        self._elements = even_shares(half, comm.size, LANES)
+        self._row_strips = even_shares(_vectors(rows), comm.size)
+        self._lag_strips = even_shares(lead + _vectors(rows), comm.size)
+        own_rows, own_lags = self._row_strips[rank], self._lag_strips[rank]
+        self.rows = slice(own_rows.start * LANES, min(own_rows.stop * LANES, rows))
+        self.lags = range(
+            (own_lags.start - lead) * LANES, min((own_lags.stop - lead) * LANES, rows)
+        )
+
+        strips, elements = max(_length(own_rows), _length(own_lags)), _length(self._elements[rank])
+        self._own_strips = aligned_zeros((strips, half, ELEMENT), np.float32)
+        self._all_strips = aligned_zeros((lead + _vectors(rows), elements, ELEMENT), np.float32)
+        self._first = first._replace(strips=self._own_strips.ravel())
+        self._second = second._replace(
+            down=second.down._replace(length=elements), strips=self._all_strips.ravel()
+        )
+        self._spectrum = aligned_zeros(self._second.spectrum_size, np.float32)
+        self._turned_patch = _blank(self._columns, _length(self.rows))
+        kept = (len(self.lags), 2 * self._columns - 1) if keeps_products else (0, 0)
+        self.products, self._turned_products = _blank(*kept), _blank(*kept[::-1])
+
+    def _first_pass(self, patch: Floats, lead: int) -> int:
+        """Leave the patch's strips in all ranks' second plans, after `lead`; give their end."""
+        _turn(patch, self._turned_patch)
+        transform_columns(self._first, self._turned_patch[: self._columns])
+        end = lead + self._row_strips[-1].stop
+        own, shares = self._own_strips[: len(patch) // LANES], (self._row_strips, self._elements)
+        transpose(self._comm, own, self._all_strips[lead:end], 0, shares)
+        return int(end)
+
+    def set_reference(self, patch: Floats) -> None:
+        """Once, while the strips before it are still zero. A patch is whole vectors both ways."""
+        strips = self._first_pass(patch, self._lead)
+        scale = 1 / (self._first.down.length * self._second.across.length)
+        fill_rows_spectrum(self._second, strips, scale, self._spectrum)
+
+    def correlate(self, patch: Floats) -> float:
+        """The largest of this rank's products."""
+        strips = self._first_pass(patch, 0)
+        multiply_rows(self._second, self._spectrum, strips, len(self._all_strips))
+        own = self._own_strips[: _vectors(len(self.lags))]
+        transpose(self._comm, self._all_strips, own, 1, (self._lag_strips, self._elements))
+        restore_columns(self._first, len(own))
+        peak = largest_product(self._first, self._turned_products, self._columns, len(self.lags))
+        _turn(self._turned_products, self.products)
+        return float(peak)
+
+
+def _blank(rows: int, columns: int) -> NDArray[Any]:
+    return aligned_zeros((whole_vectors(rows), whole_vectors(columns)), np.float32)
+
+
+@lean
+def _turn(source: Floats, target: Floats) -> None:
+    rows, columns = source.shape
+    for row in range(0, rows, LANES):
+        for column in range(0, columns, LANES):
+            start, to = row * columns + column, column * rows + row
+            lanes.transpose(source, start, columns, target, to, rows)
