@@ -58,6 +58,11 @@ def _function(name: str) -> int:
     return ctypes.cast(getattr(ctypes.CDLL(MPI.__file__), name), ctypes.c_void_p).value or 0
 
 
+def _handle(thing: MPI.Comm | MPI.Datatype) -> int:
+    """As C takes it. MPICH's are integers, and may be negative."""
+    return ctypes.c_int64(thing.handle).value
+
+
 class Crew:
     """Every rank makes one. Rank 0 gives the whole arrays, and calls it; the others `follow`."""
 
@@ -70,8 +75,8 @@ class Crew:
             broadcast=_function("MPI_Bcast"),
             scatter=_function("MPI_Scatterv"),
             gather=_function("MPI_Gatherv"),
-            comm=place.comm.handle,
-            byte=MPI.BYTE.handle,
+            comm=_handle(place.comm),
+            byte=_handle(MPI.BYTE),
             order=np.full(1, _IDLE, np.int8),
             shared=self._moves(part.shared, ()),
             dealt=self._moves(part.dealt, dealt),
@@ -87,7 +92,7 @@ class Crew:
             self._types.append(row := row_type(array))
             counts = np.array(self._place.comm.allgather(len(array)), np.intc)
             offsets = counts.cumsum(dtype=np.intc) - counts
-            moves[index, :3] = array.ctypes.data, len(array), row.handle
+            moves[index, :3] = array.ctypes.data, len(array), _handle(row)
             if wholes:
                 whole = wholes[index]
                 assert whole.nbytes == int(counts.sum()) * row.size
