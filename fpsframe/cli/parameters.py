@@ -1,6 +1,6 @@
 """Commands that make, read and change an FPS."""
 
-from functools import partial
+from typing import Any
 
 import click
 
@@ -120,13 +120,13 @@ def call(module: str, words: tuple[str, ...], plot: str | None, alone: bool) -> 
     Any stream may be a file, and the first input may be a folder or a cube of frames. An output
     that is not named is printed as CSV. Under mpirun, the ranks share the work.
     """
-    work = partial(_call, module, words, plot)
-    return work() if alone else fpsframe.over_ranks(work, work.args)
+    use = fpsframe.call  # imported now, by all ranks at once
 
+    def work() -> list[Any]:
+        unwind_on_signals()
+        with progress_bar(module) as show:
+            return use(module, assignments(words), plot=plot, say=remark, progress=show)
 
-def _call(module: str, words: tuple[str, ...], plot: str | None) -> None:
-    unwind_on_signals()
-    with progress_bar(module) as show:
-        written = fpsframe.call(module, assignments(words), plot=plot, say=remark, progress=show)
-    for name, dtype, shape in written:
+    written = work() if alone else fpsframe.over_ranks(work, (module, words, plot))
+    for name, dtype, shape in written or ():
         remark(f"wrote {name if '/' in name else f'the stream {name}'}: {dtype} {shape}")

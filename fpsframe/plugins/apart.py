@@ -3,7 +3,7 @@
 They go in rounds, so that memory does not grow with the series.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from typing import Any
 
@@ -36,12 +36,14 @@ class FramesApart:
         # From here, since the other hosts do not have this one's streams.
         others = {name: sources.read(name)[0] for name in names - {"", str(series.path)}}
         arguments = (source.target, state, others, str(series.path), _summary(series))
-        self._crew = ranks.hire(_part, [arguments] * min(ranks.size, series.count))
+        count = min(ranks.size, series.count)
+        self._crew = ranks.hire(_part, [(*arguments, sources.say), *[arguments] * (count - 1)])
         self._share: _Share = self._crew.part.owner
         self.work, self.close, self._count = self._share.work, self._crew.close, series.count
-        sources.say(f"the frames are split over {self._share.ranks} of {ranks.size} ranks")
+        sources.say(f"the frames are split over {count} of {ranks.size} ranks")
 
-    def results(self) -> Iterator[Result]:
+    def results(self, ends_here: bool) -> Iterator[Result]:
+        """`ends_here` does the last frame again on this rank, so that it can be plotted."""
         share = self._share
         for start in range(0, self._count, share.round_length):
             share.round[:] = start, min(start + share.round_length, self._count)
@@ -49,7 +51,8 @@ class FramesApart:
             for usable, *stacks in share.gathered:
                 for index, measured in enumerate(usable):
                     yield measured, [stack[index] for stack in stacks]
-        next(self.work.results(range(self._count)[-1:]))  # a plot shows this rank's last step
+        if ends_here:
+            next(self.work.results(range(self._count)[-1:]))
 
 
 def _summary(series: Series | None) -> object:
@@ -60,7 +63,7 @@ class _Share:
     """One rank's frames of each round."""
 
     def __init__(self, place: Place, work: Work) -> None:
-        self._place, self.work, self.ranks = place, work, place.size
+        self._place, self.work = place, work
         step_bytes = sum(array.nbytes for array in work.growing)
         steps = np.clip(_MOST_BYTES_IN_A_ROUND // max(step_bytes, 1), 1, _MOST_STEPS_IN_A_ROUND)
         self.round_length = int(steps) * len(work.slots) * place.size
@@ -70,8 +73,9 @@ class _Share:
     def do_round(self) -> None:
         place, frames = self._place, range(*self.round)
         shares = even_shares(len(frames), place.size)
+        own = frames[shares[place.rank]] if place.rank < len(shares) else range(0)
         with place.agreeing():
-            stacks = self._stacked(frames[shares[place.rank]] if shares[place.rank :] else range(0))
+            stacks = self._stacked(own)
         self.gathered = place.comm.gather(stacks) or []
 
     def _stacked(self, numbers: range) -> list[NDArray[Any]]:
@@ -91,13 +95,14 @@ def _part(
     others: dict[str, NDArray[Any]],
     path: str,
     summary: object,
+    say: Callable[[str], None] = lambda _: None,
 ) -> Part:
     module = registry.load(target)
     if "GPUindex" in state.values:
         gpu = place.gpu(gpu_number(int(state.values["GPUindex"])))
         state = state._replace(values=state.values | {"GPUindex": -1 if gpu is None else gpu})
     with ExitStack() as undo:
-        sources = undo.enter_context(Sources(lambda _: None, lambda *_: None, place.size))
+        sources = undo.enter_context(Sources(say, lambda *_: None, place.size))
         for name, data in others.items():
             sources.assume(name, data)
         series = sources.series_in(path)

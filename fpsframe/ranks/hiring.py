@@ -5,21 +5,20 @@ be prepared while the old one is in use.
 """
 
 import signal
-import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
 from typing import Any, Self
 
 from mpi4py import MPI
 from mpi4py.run import set_abort_status
 
-from ..errors import FpsError, explain
+from ..errors import FpsError
 from ..native.team import even_shares
 from ..waits import wait_until
 from .crew import Arrays, Crew, Part
-from .place import AgreedFailure, Place, blame
+from .place import AgreedFailure, Place, ending_the_job_on_failure
 
 Maker = Callable[..., Part]
 
@@ -92,23 +91,14 @@ def _made(place: Place, make: Maker, arguments: tuple[Any, ...]) -> Part:
     return part
 
 
-@contextmanager
-def _ending_the_job_on_failure() -> Iterator[None]:
-    """Rank 0 may be waiting for this one, and so cannot be told."""
-    try:
-        yield
-    except BaseException as error:
-        print(f"Error: {blame(explain(error))}", file=sys.stderr, flush=True)
-        MPI.COMM_WORLD.Abort(1)
-
-
 def _joined(place: Place) -> Crew:
+    """Apart from `_serve`, so that the arguments, such as a matrix, are not kept."""
     make, arguments = place.comm.recv(source=0)
     return Crew(place, _made(place, make, arguments))
 
 
 def _serve(comm: MPI.Comm) -> None:
-    with _ending_the_job_on_failure(), suppress(AgreedFailure):
+    with ending_the_job_on_failure(), suppress(AgreedFailure):
         _joined(Place(comm)).follow()
 
 
@@ -127,14 +117,13 @@ def await_hire(world: MPI.Intracomm) -> None:
         return world.iprobe(source=0)
 
     old_handlers = {number: signal.signal(number, note) for number in _STOP_SIGNALS}
-    with _ending_the_job_on_failure():
-        while wait_until(has_word, None) and (crew_size := world.recv(source=0)):
-            comm = world.Split(0 if world.rank < crew_size else MPI.UNDEFINED)
-            if comm != MPI.COMM_NULL:
-                threads = [thread for thread in threads if thread.is_alive()]
-                threads.append(threading.Thread(target=_serve, args=[comm], daemon=True))
-                threads[-1].start()
-        for thread in threads:
-            thread.join()
+    while wait_until(has_word, None) and (crew_size := world.recv(source=0)):
+        comm = world.Split(0 if world.rank < crew_size else MPI.UNDEFINED)
+        if comm != MPI.COMM_NULL:
+            threads = [thread for thread in threads if thread.is_alive()]
+            threads.append(threading.Thread(target=_serve, args=[comm], daemon=True))
+            threads[-1].start()
+    for thread in threads:
+        thread.join()
     for number, handler in old_handlers.items():
         signal.signal(number, handler)

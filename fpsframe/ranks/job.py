@@ -30,12 +30,15 @@ def over_ranks(work: Callable[[], Result], purpose: object = None) -> Result | N
     if launched_size() == 1:
         return work()
     world = join_world()
-    purposes = world.gather((os.getcwd(), purpose))
-    from .hiring import Ranks, await_hire
+    from .place import ending_the_job_on_failure
 
-    if purposes is None:
-        await_hire(world)
-        return None
+    with ending_the_job_on_failure():
+        purposes = world.gather((os.getcwd(), purpose))
+        from .hiring import Ranks, await_hire
+
+        if purposes is None:
+            await_hire(world)
+            return None
     with Ranks(world) as ranks:
         if differing := [rank for rank, other in enumerate(purposes) if other != purposes[0]]:
             raise Refused(

@@ -1,6 +1,7 @@
-"""A rank's place in a crew, and how the crew fails as one."""
+"""A rank's place in a crew, and the two ways for ranks to fail together."""
 
 import socket
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -17,8 +18,18 @@ class AgreedFailure(FpsError):
     """Raised on every rank of a crew at once, so that none is left waiting for another."""
 
 
-def blame(reason: str) -> str:
+def _blame(reason: str) -> str:
     return f"rank {MPI.COMM_WORLD.rank} on {socket.gethostname()}: {reason}"
+
+
+@contextmanager
+def ending_the_job_on_failure() -> Iterator[None]:
+    """For where the other ranks may be waiting for this one, and so cannot be told."""
+    try:
+        yield
+    except BaseException as error:
+        print(f"Error: {_blame(explain(error))}", file=sys.stderr, flush=True)
+        MPI.COMM_WORLD.Abort(1)
 
 
 class Place:
@@ -48,7 +59,7 @@ class Place:
         try:
             yield
         except Exception as error:
-            reason, cause = blame(explain(error)) if self.rank else explain(error), error
+            reason, cause = _blame(explain(error)) if self.rank else explain(error), error
         self.meet()
         if first := next(filter(None, self.comm.allgather(reason)), None):
             raise AgreedFailure(first) from cause

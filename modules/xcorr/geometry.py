@@ -6,7 +6,7 @@ from ..images import Shape, colour_hint, image_misfit
 
 MAX_SIDE = 16384  # for each rank that shares the image
 SPLITS = ("auto", "images", "rows")
-_MOST_PIXELS_FOR_ONE_RANK = 4096**2  # which take about 1.3 GB to compare
+_MOST_PIXELS_FOR_ONE_RANK = 4096**2  # which take about 2 GB to compare
 
 
 def reference_misfit(shape: Shape, ranks: int = 1) -> str | None:
@@ -19,7 +19,7 @@ def splits_rows(split: str, gpu: int | None, shape: Shape) -> bool:
     image = shape[-2:]
     is_large = math.prod(image) > _MOST_PIXELS_FOR_ONE_RANK or max(image) > MAX_SIDE
     if split == "auto":
-        return gpu is None and (is_large or len(shape) == 2)
+        return gpu is None and (is_large or math.prod(shape[:-2]) == 1)
     return split == "rows"
 
 
