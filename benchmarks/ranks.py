@@ -96,29 +96,29 @@ def small_images() -> None:
 
 
 def large_images() -> None:
-    _xcorr(512, 4000)
+    _xcorr(512, 2000)
 
 
-def _normxcorr(track: str) -> None:
-    (frames, shifts), home = moving(1000, 360), shared_folder()
-    for name, count in {"frames": len(frames), "few": RANKS}.items():
+def _normxcorr(track: str, count: int) -> None:
+    (frames, shifts), home = moving(1000, count), shared_folder()
+    for name, length in {"frames": count, "few": RANKS}.items():
         (home / name).mkdir()
-        for number in range(count):
+        for number in range(length):
             write_image(home / name / f"{number}.tif", frames[number])
     words, small = (
         ["normxcorr", f"sname_in={home / name}", f"sname_base={home}/few/0.tif", f"track={track}"]
         for name in ("frames", "few")
     )
-    title = f"normxcorr, 360 TIFF of 1000x1000, 3481 points, track={track}"
+    title = f"normxcorr, {count} TIFF of 1000x1000, 3481 points, track={track}"
     compare(title, words, small, shifts[:, None], slice(0, 2))
 
 
 def tracked() -> None:
-    _normxcorr("ON")
+    _normxcorr("ON", 600)
 
 
 def untracked() -> None:
-    _normxcorr("OFF")
+    _normxcorr("OFF", 360)
 
 
 def one_image() -> None:
