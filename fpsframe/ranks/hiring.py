@@ -72,9 +72,9 @@ class Ranks:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         if self._is_hiring or not all(crew.is_idle for crew in self._crews):
-            set_abort_status(1)  # at exit, once this process has cleaned up and said why
+            set_abort_status(error or 1)  # at exit, once this process has cleaned up and said why
             return
         for crew in self._crews:
             crew.close()

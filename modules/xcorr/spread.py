@@ -80,11 +80,11 @@ class SpreadXCorr:
         """Of the last image, on the rank that gives room for it."""
         rows, columns = surface_shape(self._shape)
         products, first = self._transform.products, self._transform.lags.start
-        highest_first = np.arange(0 if surface is None else rows)
-        whole = np.zeros((len(highest_first), products.shape[1]), np.float32)
+        lags = rows // 2 - np.arange(0 if surface is None else rows)
+        whole = np.zeros((len(lags), products.shape[1]), np.float32)
         if self._has_products:
             held = products[: len(self._transform.lags)]
-            fetch_rows(self._place.comm, held, first, rows // 2 - highest_first, whole)
-            whole /= self._energy
+            fetch_rows(self._place.comm, held, first, lags, whole)
+            whole[:, :columns] /= self._energy
         if surface is not None:
             surface[:] = whole[:, columns - 1 :: -1]

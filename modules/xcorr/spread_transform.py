@@ -4,6 +4,7 @@ Its first pass runs down sixteen columns at a time, and a rank has whole rows. S
 image turned on its side: a strip is sixteen rows, and "across" is the image's y.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -60,16 +61,19 @@ class SpreadTransform:
         )
 
         strips, elements = max(_length(own_rows), _length(own_lags)), _length(self._elements[rank])
-        self._own_strips = aligned_zeros((strips, half, ELEMENT), np.float32)
-        self._all_strips = aligned_zeros((lead + _vectors(rows), elements, ELEMENT), np.float32)
+        kept = (len(self.lags), 2 * self._columns - 1) if keeps_products else (0, 0)
+        # Each stage reads one piece of memory and writes the other.
+        self._own_strips, self.products = _overlaid((strips, half, ELEMENT), _padded(*kept))
+        self._all_strips, self._turned_patch, self._turned_products = _overlaid(
+            (lead + _vectors(rows), elements, ELEMENT),
+            _padded(self._columns, _length(self.rows)),
+            _padded(*kept[::-1]),
+        )
         self._first = first._replace(strips=self._own_strips.ravel())
         self._second = second._replace(
             down=second.down._replace(length=elements), strips=self._all_strips.ravel()
         )
         self._spectrum = aligned_zeros(self._second.spectrum_size, np.float32)
-        self._turned_patch = _blank(self._columns, _length(self.rows))
-        kept = (len(self.lags), 2 * self._columns - 1) if keeps_products else (0, 0)
-        self.products, self._turned_products = _blank(*kept), _blank(*kept[::-1])
 
     def _first_pass(self, patch: Floats, lead: int) -> int:
         """Leave the patch's strips in all ranks' second plans, after `lead`; give their end."""
@@ -81,8 +85,9 @@ class SpreadTransform:
         return int(end)
 
     def set_reference(self, patch: Floats) -> None:
-        """Once, while the strips before it are still zero. A patch is whole vectors both ways."""
+        """A patch has this rank's rows, and is whole vectors both ways."""
         strips = self._first_pass(patch, self._lead)
+        self._all_strips[: self._lead] = 0
         scale = 1 / (self._first.down.length * self._second.across.length)
         fill_rows_spectrum(self._second, strips, scale, self._spectrum)
 
@@ -98,8 +103,13 @@ class SpreadTransform:
         return float(peak)
 
 
-def _blank(rows: int, columns: int) -> NDArray[Any]:
-    return aligned_zeros((whole_vectors(rows), whole_vectors(columns)), np.float32)
+def _padded(*lengths: int) -> tuple[int, ...]:
+    return tuple(map(whole_vectors, lengths))
+
+
+def _overlaid(*shapes: tuple[int, ...]) -> list[NDArray[Any]]:
+    memory = aligned_zeros(max(map(math.prod, shapes)), np.float32)
+    return [memory[: math.prod(shape)].reshape(shape) for shape in shapes]
 
 
 @lean
