@@ -7,7 +7,7 @@ import tifffile
 from fpsframe.modules.correlation.status import AT_EDGE, FLAT, GOOD, NOT_FINITE, WEAK
 from ranks_support import PYTHON, both_ways, finished, on
 from scipy import signal
-from support import fps, plain_mvm, relative_error, speckle
+from support import EXAMPLES, fps, plain_mvm, relative_error, speckle
 
 from fpsframe import Stream, read_image, write_image
 from fpsframe.ranks.launcher import gpu_in_turn
@@ -186,6 +186,14 @@ def test_mvm_keeps_its_options(rng):
     assert np.isnan(extracted[2]).all()
     exact = plain_mvm(arrays["modes"], arrays["coefficients"], axmode=1, mask=arrays["mask"])
     assert relative_error(expanded, exact) < 1e-5
+
+
+def test_a_users_module_may_say_that_its_frames_are_apart(cube, tmp_path):
+    text = (EXAMPLES / "scale.py").read_text()
+    (tmp_path / "own.py").write_text(text.replace("\n    },\n", "}, apart=lambda *_: True\n"))
+    words = ["call", "own.py", "sname_in=frames", "gain=2", "sname_out=out.fits"]
+    assert "over 2 of 2" in finished(on(2, *words))[1]
+    np.testing.assert_array_equal(read_image("out.fits").data, 2.0 * cube)
 
 
 def test_a_hosts_ranks_take_its_cards_in_turn():

@@ -119,7 +119,8 @@ class Run:
     def unread(self, key: str) -> StreamInfo | None:
         """The file or folder that an input of a call names, for a step that reads it by itself.
 
-        None for a stream. If RUN sets `frame_numbers`, a series' are put there before each step.
+        None for a stream. For a series, RUN sets `frame_numbers` to an array, which is told before
+        each step which frames are due.
         """
         if not os.path.isabs(self[key]):
             return None

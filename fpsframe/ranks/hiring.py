@@ -34,9 +34,9 @@ class Ranks:
         self._crews: list[Crew] = []
         self._is_hiring = False
 
-    def shares(self, count: int, unit: int = 1) -> list[slice]:
+    def shares(self, count: int) -> list[slice]:
         """For as many ranks as there is work for."""
-        return even_shares(count, self.size, unit)
+        return even_shares(count, self.size)
 
     def hire(
         self,
@@ -74,7 +74,8 @@ class Ranks:
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         if self._is_hiring or not all(crew.is_idle for crew in self._crews):
-            set_abort_status(error or 1)  # at exit, once this process has cleaned up and said why
+            status = error.code if isinstance(error, SystemExit) else None
+            set_abort_status(status or 1)  # at exit, once this process has cleaned up and said why
             return
         for crew in self._crews:
             crew.close()
@@ -92,7 +93,7 @@ def _made(place: Place, make: Maker, arguments: tuple[Any, ...]) -> Part:
 
 
 def _joined(place: Place) -> Crew:
-    """Apart from `_serve`, so that the arguments, such as a matrix, are not kept."""
+    """A function of its own, so that the arguments, such as a matrix, are not kept."""
     make, arguments = place.comm.recv(source=0)
     return Crew(place, _made(place, make, arguments))
 

@@ -10,7 +10,7 @@ _MOST_PIXELS_FOR_ONE_RANK = 4096**2  # which take about 2 GB to compare
 
 
 def reference_misfit(shape: Shape, ranks: int = 1) -> str | None:
-    too_large = f"shape {shape} is over the limit of {MAX_SIDE * ranks} pixels a side"
+    too_large = f"shape {shape} is over the limit of {MAX_SIDE} pixels a side for each MPI rank"
     return image_misfit(shape) or (too_large if max(shape) > MAX_SIDE * ranks else None)
 
 

@@ -47,10 +47,11 @@ def set_up(run: Run) -> Step:
             step = step_over(run.ranks, run, reference, images, outputs)
         else:
             kernel = XCorr(reference, run["shift"], gpu=run.gpu, surface=surfaces.size > 0)
-            step = compiled_step(
-                kernel.limits, kernel.jobs(images, out, surfaces, run.threads), out
-            )
-        run.plot(lambda figure: _draw(figure, run.read("sname_ref"), _last(run, images), out[-1]))
+            jobs = kernel.jobs(images, out, surfaces, run.threads)
+            step = compiled_step(kernel.limits, jobs, out)
+        run.plot(
+            lambda figure: _draw(figure, run.read("sname_ref"), _last_image(run, images), out[-1])
+        )
         return step
 
     if by_rows and (reference := run.unread("sname_ref")):
@@ -58,7 +59,7 @@ def set_up(run: Run) -> Step:
     return run.prepared(build, "sname_ref", counters={"sname_ref": "status.ref_cnt0"})
 
 
-def _last(run: Run, images: Any) -> Any:
+def _last_image(run: Run, images: Any) -> Any:
     if run.frame_numbers is None:
         return images[-1]
     like = Likeness(images.shape[-2:], images.dtype)
