@@ -153,7 +153,7 @@ def correlate(plan: Transform, spectrum: Floats, patch: Floats, columns: int) ->
     restore_columns(plan, strips)
 
 
-@lean
+@inlined
 def multiply_rows(plan: Transform, spectrum: Floats, filled: int, strips: int) -> None:
     """The second pass, the product and the way back, from `filled` strips to `strips`."""
     half, width = plan.down.length, plan.across.length * ELEMENT
@@ -172,7 +172,7 @@ def multiply_rows(plan: Transform, spectrum: Floats, filled: int, strips: int) -
             _turn(plan.line, strip * LANES * ELEMENT, plan.strips, start)
 
 
-@lean
+@inlined
 def restore_columns(plan: Transform, strips: int) -> None:
     for strip in range(strips):
         fft.backward(plan.down, plan.strips, strip * plan.down.length * ELEMENT)

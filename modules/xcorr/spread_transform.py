@@ -20,6 +20,7 @@ from fpsframe.ranks.exchange import transpose
 
 from ..correlation.fft import ELEMENT, Floats
 from ..correlation.transform import (
+    Transform,
     fill_rows_spectrum,
     multiply_rows,
     plan_transform,
@@ -94,10 +95,10 @@ class SpreadTransform:
     def correlate(self, patch: Floats) -> float:
         """The largest of this rank's products."""
         strips = self._first_pass(patch, 0)
-        multiply_rows(self._second, self._spectrum, strips, len(self._all_strips))
+        _multiply_rows(self._second, self._spectrum, strips, len(self._all_strips))
         own = self._own_strips[: _vectors(len(self.lags))]
         transpose(self._comm, self._all_strips, own, 1, (self._lag_strips, self._elements))
-        restore_columns(self._first, len(own))
+        _restore_columns(self._first, len(own))
         peak = largest_product(self._first, self._turned_products, self._columns, len(self.lags))
         _turn(self._turned_products, self.products)
         return float(peak)
@@ -110,6 +111,17 @@ def _padded(*lengths: int) -> tuple[int, ...]:
 def _overlaid(*shapes: tuple[int, ...]) -> list[NDArray[Any]]:
     memory = aligned_zeros(max(map(math.prod, shapes)), np.float32)
     return [memory[: math.prod(shape)].reshape(shape) for shape in shapes]
+
+
+# The kernel has these two inlined, where Python cannot call them.
+@lean
+def _multiply_rows(plan: Transform, spectrum: Floats, filled: int, strips: int) -> None:
+    multiply_rows(plan, spectrum, filled, strips)
+
+
+@lean
+def _restore_columns(plan: Transform, strips: int) -> None:
+    restore_columns(plan, strips)
 
 
 @lean
