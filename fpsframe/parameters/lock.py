@@ -16,7 +16,7 @@ import sysv_ipc
 
 from .. import folder
 from ..errors import Refused, Timeout
-from ..processinfo.record import kernel_view
+from ..processes import kernel_view
 
 Result = TypeVar("Result")
 
@@ -30,7 +30,7 @@ _MARK = 0o100
 
 def lock_key(block: Path) -> int:
     home = block.parent.stat()  # the same however the folder is reached
-    identity = f"{home.st_dev} {home.st_ino} {block.name}".encode()
+    identity = os.fsencode(f"{home.st_dev} {home.st_ino} {block.name}")
     return _KEY_PREFIX << _HASH_BITS | zlib.crc32(identity) % (1 << _HASH_BITS)
 
 

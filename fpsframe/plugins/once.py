@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 
 import numpy as np
 
-from ..errors import BadInput, FpsError, Refused
+from ..errors import BadInput, FpsError, Refused, describe
 from ..parameters.param import Value, is_input_stream, is_output_stream
 from ..parameters.schema import Schema, State
 from ..parameters.values import coerce_all
@@ -50,7 +50,7 @@ def call(
         except (FpsError, OSError):
             raise
         except Exception as error:
-            raise FpsError(refusal, [registry.describe(error, source.target)]) from error
+            raise FpsError(refusal, [describe(error, source.target)]) from error
     return destinations.written
 
 
