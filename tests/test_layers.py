@@ -2,8 +2,10 @@
 
 import ast
 import re
+import tomllib
 from graphlib import TopologicalSorter
 from importlib.util import resolve_name
+from pathlib import Path
 
 from support import ROOT
 
@@ -52,3 +54,11 @@ def test_each_part_imports_only_from_those_above_it():
 def test_no_files_import_each_other_in_a_circle():
     graph = {name: set(imported_by(name, with_types=False)) for name in SOURCES}
     assert len(list(TopologicalSorter(graph).static_order())) >= len(graph)
+
+
+def test_the_wheel_gets_every_package_and_data_file():
+    setup = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]
+    assert set(setup["packages"]) == {name.rpartition(".")[0] for name in SOURCES}
+    for folder in {source.parent for source in SOURCES.values()}:
+        for file in filter(Path.is_file, folder.iterdir()):
+            assert any(map(file.match, ["*.py", *setup["package-data"]["*"]])), file
