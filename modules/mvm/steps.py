@@ -71,7 +71,7 @@ def product_step(
     statistics_for: Callable[[Run, NDArray[Any]], object] = lambda *_: None,
 ) -> Step:
     """For a module that has `sname_in`, `sname_modes`, `GPUindex` and the `PRODUCT` parameters."""
-    if run.gpu is None:
+    if run.gpu is None or run.ranks is not None:  # ranks are sent a copy of the frame
         card, frame = None, run.input("sname_in", working_dtype(run.source("sname_in").dtype))
     else:
         from .gpu_step import OnCard
@@ -105,6 +105,7 @@ def product_step(
             precision=run["option.precision"],
             threads=run.threads,
             gpu_path=run["option.gpupath"],
+            ranks=run.ranks,
         )
         if card:
             stamped = (refin, run.stamp(keys.refin)) if keys.refin and refin is not None else None
