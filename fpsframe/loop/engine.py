@@ -1,5 +1,6 @@
 """The loop itself. It returns to Python only to stop, or for something that needs new set-up."""
 
+from ..native.bound import RAISED, TRUE, invoke
 from ..native.compiler import compiled
 from ..native.libc import MILLISECOND, SECOND, monotonic, sleep_until
 from ..native.memory import load, relax, store, swap_if
@@ -79,12 +80,31 @@ def _has_anything_else_changed(stage: Stage) -> bool:
 
 
 @compiled
+def _time_silence(stage: Stage, arrived: bool, now: int) -> bool:
+    timeout = int(settings_at(stage.record).procinfo_triggertimeout * SECOND)
+    if arrived:
+        stage.silent_since = 0
+    elif not stage.silent_since:
+        stage.silent_since = now
+    elif timeout:
+        expired = (now - stage.silent_since) // timeout
+        status_at(stage.status).timeouts += expired
+        stage.silent_since += expired * timeout
+    return arrived
+
+
+@compiled
 def _await_trigger(stage: Stage, mode: int, now: int, deadline: int) -> bool:
     status, settings, manner = status_at(stage.status), settings_at(stage.record), _manner(stage)
     status.triggermode, status.manner = mode, manner
     earliest = _earliest_start(stage)
     if now < earliest and not _await_moment(earliest, manner, now, deadline):
         return False
+    if stage.own_trigger:
+        outcome = invoke(stage.own_trigger)
+        if outcome == RAISED:
+            store(stage, "interrupt", 1)
+        return _time_silence(stage, outcome == TRUE, now)
     if mode == IMMEDIATE:
         return True
     if mode == DELAY:
@@ -104,16 +124,7 @@ def _await_trigger(stage: Stage, mode: int, now: int, deadline: int) -> bool:
     if stirred and not arrived:
         stage.mode, stage.stirred, arrived = IMMEDIATE, now, True
     status.semaphore = port_at(port).semaphore
-    timeout = int(settings.procinfo_triggertimeout * SECOND)
-    if arrived:
-        stage.silent_since = 0
-    elif not stage.silent_since:
-        stage.silent_since = now
-    elif timeout:
-        expired = (now - stage.silent_since) // timeout
-        status.timeouts += expired
-        stage.silent_since += expired * timeout
-    return arrived
+    return _time_silence(stage, arrived, now)
 
 
 @compiled

@@ -52,7 +52,7 @@ def _fetch(feed: Feed, patience: int) -> int:
     if advance != TORN:
         port, stamp = port_at(feed.port), stamp_at(feed.stamp)
         stamp.cnt0, stamp.atime, stamp.writetime = port.seen, port.atime, port.writetime
-        stamp.refills += 1
+        stamp.refills, stamp.port = stamp.refills + 1, feed.port
         if feed.convert:
             invoke(feed.convert)
     return advance

@@ -40,7 +40,7 @@ class Housekeeping:
         self._report_overruns()
         for watcher in program.run.watchers.values():
             watcher()
-        if program.run.errands:
+        if program.run.errands or program.run.is_outdated:
             self._stage.interrupt = True
 
     def share_seat(self, wanted: bool) -> None:

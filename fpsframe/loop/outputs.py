@@ -9,7 +9,7 @@ from ..errors import FpsError, Refused
 from ..folder import is_file_at
 from ..plugins.needs import Output
 from ..streams.catalog import stream_path
-from ..streams.mapping import Mapping, create_mapping, new_header, open_mapping
+from ..streams.mapping import KEYWORD_SLOTS, Mapping, create_mapping, new_header, open_mapping
 from ..streams.ownership import own, why_unreplaceable
 from ..streams.writing import publish
 
@@ -75,17 +75,19 @@ class Outputs:
 
     def _fitting(self, path: Path, output: Output) -> Mapping | None:
         with suppress(FileNotFoundError):
-            mapping = open_mapping(path)
-            if (mapping.shape, mapping.dtype) == (output.array.shape, output.array.dtype):
+            mapping, array = open_mapping(path), output.array
+            has_room = len(mapping.keywords) >= output.keywords
+            if has_room and (mapping.shape, mapping.dtype) == (array.shape, array.dtype):
                 return mapping
             self._say(
                 f"replacing {path.name}, {mapping.dtype} {mapping.shape}, "
-                f"by {output.array.dtype} {output.array.shape}"
+                f"by {array.dtype} {array.shape}{'' if has_room else ', with more keywords'}"
             )
         return None
 
     def _create(self, path: Path, output: Output) -> Mapping:
-        header = new_header(output.array.shape, output.array.dtype)
+        slots = max(output.keywords, KEYWORD_SLOTS)
+        header = new_header(output.array.shape, output.array.dtype, keyword_slots=slots)
         # Of two that start at once, the first to make it or the first to lock it wins.
         with (
             suppress(FileExistsError),

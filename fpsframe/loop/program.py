@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import partial
 
 from ..errors import FpsError, explain
+from ..native.bound import Bound
 from ..parameters.schema import attribute, slot_code
 from ..plugins.module import Module
 from ..plugins.needs import Host
@@ -46,6 +47,7 @@ class Program:
     def __init__(self, module: Module, run: Run, step: Step, host: Host, stage: Stage) -> None:
         self.run, self._host, self._stage = run, host, stage
         self._steps = [BoundStep(step, host.record)]  # two during a swap
+        self._own_trigger = Bound(run.own_trigger) if run.own_trigger else None
         self.live_keys = [key for key in run.keys_read if module.params[key].live]
         self._action_keys = [key for key, param in module.params.items() if param.action]
         self._pace_is_real = bool(run.pacing and slot_code(module.params[run.pacing[0]]) == "d")
@@ -96,6 +98,7 @@ class Program:
             stage.pace_nanoseconds, stage.pace_is_real = seconds * 1e9, self._pace_is_real
         stage.rate = self._address_of(run.rate_key) if run.rate_key else 0
         stage.wakes_on_any_change = run.wakes_on_any_change
+        stage.own_trigger = self._own_trigger.address if self._own_trigger else 0
         stage.job = ctypes.addressof(run.status.progress) if run.finish else 0
         self._clear_set_up_progress()
 
@@ -172,8 +175,9 @@ class Program:
 
     @property
     def error(self) -> BaseException | None:
-        """What a Python step raised."""
-        return next((step.error for step in tuple(self._steps) if step.error), None)
+        """What a Python step or trigger raised."""
+        callers = (*self._steps, self._own_trigger)
+        return next((caller.error for caller in callers if caller and caller.error), None)
 
     def settle(self) -> None:
         """Wait for a step that is being prepared."""

@@ -80,6 +80,8 @@ class Runner:
     def follow_changes(self) -> None:
         with self._unchanging:
             self._stage.interrupt = False
+            if self.program and self.program.run.is_outdated:
+                self._set_up(self.program)
             if self.program:
                 self._follow_values(self._follow_streams(self.program)).do_actions()
 

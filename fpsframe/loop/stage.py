@@ -45,6 +45,7 @@ class Stage(ctypes.Structure):
         ("rate", c_int64),  # the parameter that stands for the trigger's delay, or 0
         ("job", c_int64),  # the Progress that ends the loop, or 0
         ("wakes_on_any_change", c_int64),
+        ("own_trigger", c_int64),  # a Bound that waits in place of the loop, or 0
         # Streams. The first feed is the trigger.
         ("feeds", c_int64),
         ("feed_count", c_int64),

@@ -44,6 +44,7 @@ class Output(NamedTuple):
     port: Port
     table: Table | None = None
     scratch: StreamMapping | None = None  # takes an outlet's frames until it has a stream
+    keywords: int = 0  # that its stream must have room for
 
     def point_at(self, port: Port) -> None:
         ctypes.pointer(self.port)[0] = port

@@ -50,6 +50,8 @@ class Run:
         self.pacing: tuple[str, float] | None = None
         self.rate_key: str | None = None
         self.wakes_on_any_change = False
+        self.own_trigger: Callable[[], bool] | None = None
+        self.is_outdated = False
         self.finish: Callable[[], str] | None = None
         self.last_act: Callable[[], bool | str | None] | None = None
         self.preferred_semaphore: int = self["procinfo.semindexrequested"]
@@ -175,10 +177,17 @@ class Run:
         except (FpsError, OSError) as error:
             self.say(f"took a new {word}, but could not save it: {explain(error)}")
 
-    def outlet(self, key: str, suffix: str, shape: tuple[int, ...]) -> int:
-        """A float32 stream that the step changes in place: see `begin_update` and `end_update`."""
-        scratch = scratch_mapping(new_header(shape, np.float32))
-        output = Output(key, suffix, scratch.pixels, "by the step", Port(), scratch=scratch)
+    def outlet(
+        self,
+        key: str,
+        suffix: str,
+        shape: tuple[int, ...],
+        dtype: DTypeLike = np.float32,
+        keywords: int = 0,
+    ) -> int:
+        """A stream that the step changes in place; `begin_update` gives a float32 one's pixels."""
+        scratch = scratch_mapping(new_header(shape, dtype))
+        output = Output(key, suffix, scratch.pixels, "by the step", Port(), None, scratch, keywords)
         output.point_at(scratch.port)
         return ctypes.addressof(self._declared(output).port)
 
@@ -215,6 +224,14 @@ class Run:
     def wake_on_any_change(self) -> None:
         """Also do a step at the start, and when any other input or a parameter changes."""
         self.wakes_on_any_change = True
+
+    def trigger(self, wait: Callable[[], bool]) -> None:
+        """Do a step whenever `wait()` gives True. It must come back within about 20 ms."""
+        self.own_trigger = wait
+
+    def again(self) -> None:
+        """Have RUN called anew within about 0.1 s, as for an output of another shape."""
+        self.is_outdated = True
 
     def job(self, total: int, finish: Callable[[], str]) -> Progress:
         """Work that ends. The step counts `done` up; at the total, `finish` gives the last word."""

@@ -24,7 +24,7 @@ _stamp_at = viewer(SlotStamp)
 
 
 @compiled
-def add_to_spool(port: Port, count: int, atime: int) -> None:
+def add_to_spool(port: Port, count: int, atime: int, has_gone_back: bool) -> None:
     """For the writer, once that frame is published."""
     spool = spool_at(port.spool)
     if not load(spool, "length"):
@@ -32,6 +32,9 @@ def add_to_spool(port: Port, count: int, atime: int) -> None:
     swap_if(spool, "busy", 0, 1)
     length = load(spool, "length")
     if length:
+        if has_gone_back:  # the old frames must not pass for new ones with the same counts
+            for slot in range(length):
+                store(_stamp_at(spool.stamps, slot), "cnt0", 0)
         stamp = _stamp_at(spool.stamps, count % length)
         store(stamp, "cnt0", 0)
         fence()

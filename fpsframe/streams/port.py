@@ -66,6 +66,7 @@ class Stamp(ctypes.Structure):
         ("atime", c_int64),
         ("writetime", c_int64),
         ("refills", c_int64),  # how often the array has been filled anew
+        ("port", c_int64),  # through which it was taken, for what else the stream says of it
     )
 
 

@@ -12,7 +12,7 @@ from ..native.libc import SECOND, SEMAPHORE_BYTES, sem_init, sem_post, sem_value
 from ..native.memory import copy_bytes, fence, pointer, store
 from .backlog import add_to_spool
 from .layout import SEMAPHORE_CAP, TraceRecord
-from .port import NO_SEMAPHORE, header_at, pid_slot_at, port_at, trace_at
+from .port import NO_SEMAPHORE, Port, header_at, pid_slot_at, port_at, trace_at
 
 _TRACE_BYTES = ctypes.sizeof(TraceRecord)
 _RECEIVED = 2  # milk's trigger status
@@ -62,6 +62,34 @@ def _extend_trace(address: int, cause_address: int, mode: int, started: int, now
 
 
 @compiled
+def _count_and_post(port: Port, count: int, atime: int) -> None:
+    header = header_at(port.header)
+    header.writetime_s, header.writetime_ns = divmod(port.writetime, SECOND)
+    header.atime_s, header.atime_ns = divmod(atime, SECOND)
+    has_gone_back = bool(count < np.int64(header.cnt0))
+    store(header, "cnt0", count)
+    store(header, "write", 0)
+    for index in range(port.semaphore_count + 1):
+        semaphore = port.semaphores + index * SEMAPHORE_BYTES
+        if sem_value(semaphore) < SEMAPHORE_CAP:
+            sem_post(semaphore)
+    for index in range(port.semaphore_count):
+        writer = pid_slot_at(port.writer_pids, index)
+        if writer.pid != port.pid:  # a needless store would take the line from the readers
+            writer.pid = port.pid
+    add_to_spool(port, count, atime, has_gone_back)
+
+
+@compiled
+def announce_copy(address: int, count: int, atime: int, writetime: int) -> None:
+    """As `announce`, for a frame that keeps the count and times that it had in another stream."""
+    port = port_at(address)
+    port.writetime = writetime
+    _extend_trace(address, 0, 0, 0, tai())
+    _count_and_post(port, count, atime)
+
+
+@compiled
 def announce(address: int, atime: int, cause: int, mode: int, started: int) -> None:
     """Count the frame now in the stream, lower the flag and wake the readers.
 
@@ -76,20 +104,7 @@ def announce(address: int, atime: int, cause: int, mode: int, started: int) -> N
         header.CBindex = slot
     now = port.writetime = tai()
     _extend_trace(address, cause, mode, started, now)
-    header.writetime_s, header.writetime_ns = divmod(now, SECOND)
-    header.atime_s, header.atime_ns = divmod(atime or now, SECOND)
-    count = np.int64(header.cnt0) + 1
-    store(header, "cnt0", count)
-    store(header, "write", 0)
-    for index in range(port.semaphore_count + 1):
-        semaphore = port.semaphores + index * SEMAPHORE_BYTES
-        if sem_value(semaphore) < SEMAPHORE_CAP:
-            sem_post(semaphore)
-    for index in range(port.semaphore_count):
-        writer = pid_slot_at(port.writer_pids, index)
-        if writer.pid != port.pid:  # a needless store would take the line from the readers
-            writer.pid = port.pid
-    add_to_spool(port, int(count), atime or now)
+    _count_and_post(port, int(np.int64(header.cnt0) + 1), atime or now)
 
 
 @compiled
