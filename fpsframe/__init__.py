@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from .fps import FPS as FPS
     from .fps import remove_fps as remove_fps
     from .gpu.devices import list_gpus as list_gpus
+    from .keys import make_keys as make_keys
     from .launch.clean import clean as clean
     from .native.compiler import compiled as compiled
     from .parameters.block import fps_names as fps_names
@@ -58,6 +59,7 @@ _HOMES = {
     ".folder": ["shared_folder"],
     ".fps": ["FPS", "remove_fps"],
     ".gpu.devices": ["list_gpus"],
+    ".keys": ["make_keys"],
     ".launch.clean": ["clean"],
     ".native.compiler": ["compiled"],
     ".parameters.block": ["fps_names"],

@@ -1,10 +1,11 @@
 """The `fps` command. It uses only the public API, and imports what is heavy only when needed."""
 
-from . import demo, lifecycle, looking, panel, parameters, sessions, streams, tools
+from . import demo, keys, lifecycle, looking, panel, parameters, sessions, streams, tools
 from .group import main
 
 __all__ = [
     "demo",
+    "keys",
     "lifecycle",
     "looking",
     "main",

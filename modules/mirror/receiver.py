@@ -1,0 +1,130 @@
+"""The `receive` module's RUN: from the client to the mirror, which is a stream like the source."""
+
+import ctypes
+import time
+from typing import Any
+
+import numpy as np
+
+from fpsframe import Refused, Run, Step
+from fpsframe.native.libc import SECOND
+from fpsframe.processinfo.record import ORDER_PAUSE
+from fpsframe.streams.catalog import stream_path
+from fpsframe.streams.layout import Header
+from fpsframe.streams.port import Port
+
+from . import wire
+from .client import Client
+from .in_stream import publish
+
+
+class _Mirror:
+    """It outlasts a set-up, which is done again whenever a frame needs another stream."""
+
+    def __init__(self, run: Run) -> None:
+        self.client = Client(run)
+        self._run, self._rate = run, run.current("maxrate")
+        self._newest: wire.Frame | None = None
+        self._call = 0  # that brought it
+        self._is_due = False  # it has yet to be published
+        self._continues = False  # it comes from the same stream as the mirror's last frame
+        self._capped = self._lost = 0  # not yet shown
+        self._form: wire.Form | None = None
+        self._outlet = self._inode = 0
+        self._must_be_new = False
+
+    def await_first_frame(self, seconds: float) -> None:
+        give_up = time.monotonic() + seconds
+        while not self._newest and self.client.state != "refused" and time.monotonic() < give_up:
+            self._receive()
+
+    def declare(self, run: Run) -> None:
+        """With no frame yet, a stream from before is claimed as it is."""
+        self._run, frame, old = run, self._newest, run.stream("sname_out")
+        if self._must_be_new:
+            stream_path(run["sname_out"]).unlink(missing_ok=True)
+        if frame:
+            self._form = frame.form
+        elif old:
+            self._form = wire.Form(old.shape, old.dtype, old.nbytes)
+        if self._form:
+            shape, dtype, _ = self._form
+            self._outlet = run.outlet("sname_out", "", shape, dtype, frame.keywords if frame else 0)
+            self._port = Port.from_address(self._outlet)
+        self._inode, self._must_be_new = 0, False
+
+    def _receive(self) -> None:
+        frame, last = self.client.receive(self._rate), self._newest
+        if frame is None:
+            return
+        is_same_source = last is not None and last.created == frame.created
+        if last and (is_same_source or self._call == self.client.calls):
+            gap = max(frame.cnt0 - (last.cnt0 if is_same_source else 0) - 1, 0)
+            capped = min(frame.capped, gap)
+            self._capped += capped
+            self._lost += gap - capped + (self._is_due and frame.cnt0 != last.cnt0)
+        self._continues = is_same_source and (self._continues or not self._is_due)
+        self._newest, self._call, self._is_due = frame, self.client.calls, True
+
+    def wait(self) -> bool:
+        """The loop's trigger."""
+        if self._newest and self._outlet and self._port.inode != self._inode:
+            self._is_due, self._continues = True, False  # the mirror is new, and so empty
+        if not self._is_due or self._run.is_outdated:
+            self._receive()
+        frame = self._newest
+        if not (frame and self._is_due) or self._run.is_outdated:
+            return False
+        if frame.form != self._form or frame.keywords > self._header().NBkw:
+            self._run.again()
+            return False
+        self._is_due, self._inode = False, self._port.inode
+        return (self._continues and frame.number > 1) or self._is_news(frame)
+
+    def _header(self) -> Header:
+        return Header.from_address(self._port.header)
+
+    def _is_news(self, frame: wire.Frame) -> bool:
+        """For the first frame of a call or of a source, which the mirror may have already."""
+        header = self._header()
+        if header.creationtime_s * SECOND + header.creationtime_ns == frame.created:
+            raise Refused(f"{self._run['sname_out']!r} is the sender's own source: name another")
+        if frame.cnt0 != header.cnt0:
+            return bool(frame.cnt0 or np.any(frame.pixels))  # or it was never written
+        held = ctypes.string_at(self._port.pixels, self._port.frame_bytes)
+        writetime = header.writetime_s * SECOND + header.writetime_ns
+        if (held, writetime) == (frame.pixels.tobytes(), frame.writetime):
+            return False
+        if frame.cnt0 and not self._continues:
+            # Readers that go by the count could not tell this frame from the one before.
+            self._is_due = self._must_be_new = True
+            self._run.again()
+        return not self._must_be_new
+
+    def step(self, p: Any) -> bool:
+        assert self._newest
+        is_published: bool = publish(self._outlet, self._newest.head, self._newest.pixels)
+        p.status_received += is_published
+        if self._capped or self._lost:
+            p.status_capped += self._capped
+            p.status_lost += self._lost
+            self._run.status.missed += self._lost
+            self._capped = self._lost = 0
+        return is_published
+
+    def look_around(self) -> None:
+        self._rate = self._run.current("maxrate")
+        if self._run.status.control == ORDER_PAUSE:
+            self.client.hold()
+
+
+def set_up(run: Run) -> Step:
+    if _Mirror not in run.kept:
+        run.kept[_Mirror] = _Mirror(run)
+        run.kept[_Mirror].await_first_frame(run["timeout"])
+    mirror: _Mirror = run.kept[_Mirror]
+    mirror.declare(run)
+    run.trigger(mirror.wait)
+    run.watch(mirror.look_around)
+    run.at_end(mirror.client.close)
+    return Step(mirror.step)
