@@ -61,7 +61,10 @@ class Program:
 
         trigger, self.taps = run["procinfo.triggersname"], []
         tap = partial(Tap, counts_when_blank=run.wakes_on_any_change)
-        if trigger and not (run.inputs and run.inputs[0].source.name == trigger):
+        if run.followed:
+            key, stamp = run.followed
+            self.taps.append(tap(key, run.source(key), None, False, stamp, calibration=False))
+        elif trigger and not (run.inputs and run.inputs[0].source.name == trigger):
             key, source = "procinfo.triggersname", stream_info(trigger)
             self.taps.append(tap(key, source, None, False, Stamp(), calibration=False))
         # A follower in a chain is never behind.

@@ -51,6 +51,7 @@ class Run:
         self.rate_key: str | None = None
         self.wakes_on_any_change = False
         self.own_trigger: Callable[[], bool] | None = None
+        self.followed: tuple[str, Stamp] | None = None
         self.is_outdated = False
         self.finish: Callable[[], str] | None = None
         self.last_act: Callable[[], bool | str | None] | None = None
@@ -103,6 +104,11 @@ class Run:
                 raise
         self.inputs.append(Input(key, source, array, dtype is not None, Stamp()))
         return array
+
+    def follow(self, key: str) -> Stamp:
+        """Trigger on a stream, of any shape, that the step takes by itself from `stamp.port`."""
+        self.followed = key, Stamp()
+        return self.followed[1]
 
     def read(self, key: str) -> NDArray[Any]:
         """A copy of the stream as it is now, noted in `built_from`."""
