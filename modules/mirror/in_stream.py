@@ -7,10 +7,11 @@ import numpy as np
 
 from fpsframe import compiled
 from fpsframe.native.compiler import specialised
-from fpsframe.native.libc import SECOND
+from fpsframe.native.libc import MILLISECOND, SECOND
 from fpsframe.native.memory import copy_bytes, viewer
 from fpsframe.streams.layout import KeywordRecord
-from fpsframe.streams.port import Port, header_at, port_at, stamp_at
+from fpsframe.streams.port import Port, header_at, port_at
+from fpsframe.streams.reading import TORN, take
 from fpsframe.streams.writing import announce_copy, raise_flag
 
 from .wire import DESCRIPTION_BYTES, KEYWORD_BYTES, KEYWORDS_AT, Description
@@ -23,6 +24,7 @@ class _Name(ctypes.Structure):
 
 
 _description_at, _name_at = viewer(Description), viewer(_Name)
+_PATIENCE = 20 * MILLISECOND
 _UNUSED = np.frombuffer(bytes(KeywordRecord(type=b"N")), np.uint8)
 
 
@@ -36,9 +38,11 @@ def _keywords(port: Port) -> tuple[int, int, int]:
 
 
 @compiled
-def _describe(stamp: int, target: int) -> int:
-    """Write the description and the keywords of the frame just taken, and give their length."""
-    port, description = port_at(stamp_at(stamp).port), _description_at(target)
+def _capture(address: int, target: int, pixels: Any) -> int:
+    """Copy the newest frame, and write its description and keywords; give their length, or 0."""
+    if take(address, np.int64(pixels.ctypes.data), _PATIENCE) == TORN:
+        return 0
+    port, description = port_at(address), _description_at(target)
     header = header_at(port.header)
     description.created = header.creationtime_s * SECOND + header.creationtime_ns
     description.cnt0, description.cnt1, description.cnt2 = port.seen, port.seen_slice, header.cnt2
@@ -67,5 +71,5 @@ def _publish(outlet: int, head: Any, pixels: Any) -> bool:
     return True
 
 
-describe = specialised(_describe, 0, 0)
+capture = specialised(_capture, 0, 0, np.empty(0, np.uint8))
 publish = specialised(_publish, 0, b"", memoryview(b""))

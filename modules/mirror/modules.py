@@ -9,7 +9,7 @@ from fpsframe.keys import PUBLIC, own_keys, public_key, public_key_files, why_no
 from fpsframe.processinfo.settings import IMMEDIATE
 
 from . import addresses
-from .wire import MOST_FRAME_BYTES, WIDEST_WINDOW
+from .wire import WIDEST_WINDOW, why_too_large
 
 if TYPE_CHECKING:
     from fpsframe import Conf, Run, Step
@@ -51,6 +51,12 @@ def _check_link(conf: "Conf", peer_files: list[Path]) -> None:
     return None
 
 
+def _keep_defaults(conf: "Conf", module: Module, *keys: str) -> None:
+    for key in keys:
+        if conf[key] != module.params[key].default:
+            conf.problem(key, "it does not apply to a link: leave it at its default")
+
+
 send_module = Module(
     "Offer a stream to receivers on other hosts, over ZeroMQ",
     {
@@ -66,7 +72,6 @@ send_module = Module(
         "status.receivers": param.integer(0, "Receivers that are connected", set_by="run"),
     },
     in_time=True,
-    defaults={"procinfo.wait": "sleep"},
 )
 
 
@@ -77,9 +82,9 @@ def _send_conf(conf: "Conf") -> None:
     _check_link(conf, files)
     if known and not any(file.is_file() for file in files):
         conf.problem("peerkey", f"{known} is no {PUBLIC} file, nor a folder that has one")
-    if (frames := conf.stream("sname_in")) and frames.nbytes > MOST_FRAME_BYTES:
-        limit = f"the limit is {MOST_FRAME_BYTES:,}"
-        conf.problem("sname_in", f"its frames have {frames.nbytes:,} bytes, and {limit}")
+    if (frames := conf.stream("sname_in")) and (reason := why_too_large(frames.nbytes)):
+        conf.problem("sname_in", reason)
+    _keep_defaults(conf, send_module, "procinfo.triggersname", "procinfo.everyframe")
 
 
 @send_module.run
@@ -115,9 +120,7 @@ def _receive_conf(conf: "Conf") -> None:
     if conf["host"] == addresses.EVERY_ADDRESS:
         conf.problem("host", "give the sender's own address")
     fixed = ("procinfo.triggermode", "procinfo.triggersname", "procinfo.after")
-    for key in fixed:
-        if conf[key] != receive_module.params[key].default:
-            conf.problem(key, "leave it as it was, since the link sets off each step")
+    _keep_defaults(conf, receive_module, *fixed)
     conf.hide("procinfo.triggerdelay", "procinfo.wait", "procinfo.everyframe")
 
 

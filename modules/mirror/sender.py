@@ -1,4 +1,4 @@
-"""The `send` module's RUN: from the input stream to the server."""
+"""The `send` module's RUN: from the source stream to the server."""
 
 import ctypes
 from typing import Any
@@ -6,48 +6,60 @@ from typing import Any
 import numpy as np
 import zmq
 
-from fpsframe import Run, Step
-from fpsframe.streams.layout import DATATYPES
+from fpsframe import BadInput, Run, Step
+from fpsframe.streams.layout import Header
+from fpsframe.streams.port import Port
 
 from . import wire
-from .in_stream import describe
+from .in_stream import capture
 from .server import Server
-from .wire import DESCRIPTION_BYTES, KEYWORD_BYTES
 
 
 class _Source:
-    """The last frame offered. It outlasts a set-up, since a resized stream brings another."""
+    """Each frame is copied once, into memory that ZeroMQ holds for as long as it needs it."""
 
-    def __init__(self) -> None:
-        self.description, self.pixels = b"", zmq.Frame()
-        self.created = self.cnt0 = 0
+    def __init__(self, run: Run, server: Server) -> None:
+        self._stamp, self._server = run.follow("sname_in"), server
+        room = wire.DESCRIPTION_BYTES + wire.MOST_KEYWORDS * wire.KEYWORD_BYTES
+        self._room = np.zeros(room, np.uint8).data
+        self._now = wire.Description.from_buffer(self._room)
+        self._target = ctypes.addressof(self._now)
+        self._address = self._created = self._cnt0 = 0
+        self._description, self._message = b"", zmq.Frame(b"")
+
+    def _note_form(self) -> None:
+        """At the start, and when the loop has followed a re-created stream."""
+        self._address = self._stamp.port
+        self._port = Port.from_address(self._address)
+        self._inode, self._frame_bytes = self._port.inode, self._port.frame_bytes
+        if reason := wire.why_too_large(self._frame_bytes):
+            raise BadInput(reason)
+        header, now = Header.from_address(self._port.header), self._now
+        now.datatype = header.datatype
+        now.size_x, now.size_y, now.size_z = (*header.size[: header.naxis], 0, 0)[:3]
+
+    def step(self, p: Any) -> bool:
+        if self._stamp.port != self._address or self._port.inode != self._inode:
+            self._note_form()
+        pixels = np.empty(self._frame_bytes, np.uint8)
+        if not (length := capture(self._address, self._target, pixels)):
+            return False
+        description, now = self._room[:length].tobytes(), self._now
+        if description == self._description and pixels.tobytes() == self._message.bytes:
+            return True  # it was a parameter that changed
+        before = self._cnt0 if now.created == self._created else 0
+        missed = max(now.cnt0 - before - 1, 0)
+        message = zmq.Frame(pixels, copy_threshold=zmq.COPY_THRESHOLD)
+        self._server.offer(p, description, message, missed)
+        # Letting go of the last message wakes a thread of pyzmq's, and so comes after the sending.
+        self._description, self._message = description, message
+        self._created, self._cnt0 = now.created, now.cnt0
+        return True
 
 
 def set_up(run: Run) -> Step:
-    frame = run.input("sname_in", run.source("sname_in").dtype)
-    run.wake_on_any_change()  # for the frame that is there already
-    if Server not in run.kept:
-        run.kept[Server] = Server(run)
-    server, last = run.kept[Server], run.kept.setdefault(_Source, _Source())
+    server = Server(run)
     run.watch(server.raise_any_error)
     run.at_end(server.close)
-
-    room = np.zeros(DESCRIPTION_BYTES + wire.MOST_KEYWORDS * KEYWORD_BYTES, np.uint8).data
-    now = wire.Description.from_buffer(room)
-    now.datatype = next(code for code, (name, _) in DATATYPES.items() if name == frame.dtype.name)
-    now.size_x, now.size_y, now.size_z = (*reversed(frame.shape), 0, 0)[:3]
-    pixels = frame.reshape(-1).view(np.uint8).data
-    stamp, target = ctypes.addressof(run.stamp("sname_in")), ctypes.addressof(now)
-
-    def step(p: Any) -> None:
-        description = room[: describe(stamp, target)].tobytes()
-        if description == last.description and pixels.tobytes() == last.pixels.bytes:
-            return  # it was a parameter that changed
-        before = last.cnt0 if now.created == last.created else 0
-        missed = max(now.cnt0 - before - 1, 0) if last.description else 0
-        copy = zmq.Frame(pixels, copy=True)  # shared by all receivers, and kept for late ones
-        server.offer(p, description, copy, missed)
-        last.description, last.pixels = description, copy
-        last.created, last.cnt0 = now.created, now.cnt0
-
-    return Step(step)
+    run.wake_on_any_change()  # for the frame that is there already
+    return Step(_Source(run, server).step)

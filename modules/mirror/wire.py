@@ -82,6 +82,12 @@ class Frame(NamedTuple):
         return int(Description.from_buffer_copy(self.head, TICKET.size).writetime)
 
 
+def why_too_large(frame_bytes: int) -> str | None:
+    if frame_bytes <= MOST_FRAME_BYTES:
+        return None
+    return f"a frame of {frame_bytes:,} bytes is over a link's limit of {MOST_FRAME_BYTES:,}"
+
+
 def period_of(rate: float) -> int:
     return int(min(1e9 / rate, LONGEST_PERIOD)) if rate else 0
 
