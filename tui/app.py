@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Container, Horizontal
-from textual.widgets import Footer, Label, Tab, Tabs
+from textual.widgets import Label, Tab, Tabs
 
 from fpsframe.wording import printable
 
@@ -23,11 +23,13 @@ from .jobs import in_thread
 from .look import Span
 from .ordering import OrderlyApp
 from .palette import Commands
+from .resuming import resume_cleanly
 from .survey import Survey
 from .views.base import View
 from .views.overview import Overview
 from .widgets.dialogs import Sheet
 from .widgets.filter import FilterBar
+from .widgets.keybar import KeyBar
 from .widgets.note import Note
 
 _CPU_SHARE = 0.07  # of a core: a view that would take more is drawn less often
@@ -90,10 +92,11 @@ class Panel(OrderlyApp):
             yield Label(self._hint, id="banner", markup=False)
         yield self._stage
         yield self._filter_bar
-        yield Footer(compact=True, show_command_palette=False)
+        yield KeyBar()
 
     def on_mount(self) -> None:
         sys.stdout = sys.stderr = _Silence()  # Textual puts the real ones back at the end
+        resume_cleanly(self)
         self._focus_table()
         self.look()
         self.run_worker(self._keep_looking())
