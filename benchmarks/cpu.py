@@ -5,6 +5,7 @@ import control
 import hop
 import images
 import linalg
+import mirror
 import mvm_kernel
 import mvm_loop
 import pipeline
@@ -15,6 +16,7 @@ from harness import private_folder
 if __name__ == "__main__":
     for benchmark in (
         hop,
+        mirror,
         mvm_kernel,
         mvm_loop,
         images,

@@ -3,11 +3,13 @@
 import ipaddress
 import re
 import socket
+from contextlib import suppress
 
 from fpsframe import BadInput, NotFound
 
 EVERY_ADDRESS = "*"
 _NAME = re.compile(r"[a-z0-9_][a-z0-9_.-]{0,252}", re.ASCII | re.IGNORECASE)
+_LITERAL = re.compile(r"\[?([0-9a-f:.]+(%[\w.-]+)?)\]?", re.ASCII | re.IGNORECASE)
 
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 
@@ -16,11 +18,11 @@ def literal(host: str) -> Address | None:
     """The address that needs no look-up; None for a host's name, or for every address."""
     if host.lower() == "localhost":  # whatever a name server may say of it
         return ipaddress.ip_address("127.0.0.1")
-    try:
-        return ipaddress.ip_address(re.sub(r"\A\[(.*)\]\Z", r"\1", host))
-    except ValueError:
-        if host == EVERY_ADDRESS or _NAME.fullmatch(host):
-            return None
+    if found := _LITERAL.fullmatch(host):
+        with suppress(ValueError):
+            return ipaddress.ip_address(found[1])
+    if host == EVERY_ADDRESS or _NAME.fullmatch(host):
+        return None
     raise BadInput(f"{host!r} is neither an IP address nor a host's name; the port is set apart")
 
 

@@ -14,6 +14,7 @@ from . import addresses, wire
 from .sockets import NOW, WatchedSocket, new_context, read_to_end
 
 _WAIT_MILLISECONDS = 20
+_MOST_PART_BYTES = wire.MOST_FRAME_BYTES + 256  # with what CURVE adds
 _PAUSE_SECONDS = {"connecting": 0.1, "refused": 1.0}  # before the next call
 
 
@@ -29,6 +30,7 @@ class Client:
         self._done = self._period = 0
         self._asked = self._heard = self._next_call = 0.0
         self._is_greeted = self._is_held = False
+        self._events: list[tuple[int, int]] = []
         self._told = ""
         self.state, self.calls = "stopped", 0
         with ExitStack() as cleanup:
@@ -48,14 +50,14 @@ class Client:
             self._run.say(news)
 
     def _call(self) -> None:
-        self._watched = WatchedSocket(self._run, self._context, zmq.DEALER, wire.MOST_FRAME_BYTES)
+        self._watched = WatchedSocket(self._run, self._context, zmq.DEALER, _MOST_PART_BYTES)
         socket = self._watched.socket
         socket.rcvtimeo, socket.reconnect_ivl = _WAIT_MILLISECONDS, -1
         if self._sender_key:
             socket.curve_serverkey = self._sender_key
         socket.connect(f"tcp://{self._label}")
         self._done, self._is_greeted, self._heard = 0, False, time.monotonic()
-        self._asked = 0.0
+        self._asked, self._events = 0.0, []
         self.calls += 1
 
     def _close_socket(self) -> None:
@@ -77,8 +79,7 @@ class Client:
         now = time.monotonic()
         if self._is_held:  # what is waiting is old
             self._is_held = False
-            if self._watched and self._heard < now - wire.BEAT_SECONDS:
-                self._close_socket()
+            self._close_socket()
             self._tell("connecting", f"calling {self._label}")
         if not self._watched:
             if now < self._next_call:
@@ -116,7 +117,10 @@ class Client:
         return frame
 
     def _look_at_connection(self, watched: WatchedSocket) -> None:
-        for event, detail in watched.events():
+        self._events += watched.events()
+        # A sender's last frame may have come together with the news that it has gone.
+        while self._events and not watched.socket.poll(0):
+            event, detail = self._events.pop(0)
             if event == zmq.EVENT_HANDSHAKE_SUCCEEDED:
                 self._is_greeted = True
             elif fault := self._handshake_fault(event, detail):
@@ -139,8 +143,8 @@ class Client:
             return None
         # A sender just hangs up on a greeting that it cannot read.
         if not self._sender_key:
-            return "it wants keys, or is no sender: set secretkey and peerkey"
-        return "peerkey is not its public key, or it has no keys"
+            return "it hung up at once: if it has keys, set secretkey and peerkey"
+        return "it hung up at once: peerkey is not its public key, or it has no keys"
 
     def hold(self) -> None:
         """For any thread: the loop is paused, and takes nothing."""

@@ -40,7 +40,7 @@ def _keywords(port: Port) -> tuple[int, int, int]:
 @compiled
 def _capture(address: int, target: int, pixels: Any) -> int:
     """Copy the newest frame, and write its description and keywords; give their length, or 0."""
-    if take(address, np.int64(pixels.ctypes.data), _PATIENCE) == TORN:
+    if take(address, int(np.int64(pixels.ctypes.data)), _PATIENCE) == TORN:
         return 0
     port, description = port_at(address), _description_at(target)
     header = header_at(port.header)
@@ -53,12 +53,11 @@ def _capture(address: int, target: int, pixels: Any) -> int:
 
 
 @compiled
-def _publish(outlet: int, head: Any, pixels: Any) -> bool:
-    """False, with nothing written, unless the pixels and the keywords fit."""
+def _publish(outlet: int, head: Any, pixels: Any) -> None:
     port, length = port_at(outlet), len(head) - KEYWORDS_AT
     start, unused, end = _keywords(port)
     if len(pixels) != port.frame_bytes or length > end - start:
-        return False
+        raise ValueError("a frame does not fit the mirror, whose header has been damaged")
     keywords = np.int64(np.frombuffer(head, np.uint8).ctypes.data) + KEYWORDS_AT
     header, description = header_at(port.header), _description_at(keywords - DESCRIPTION_BYTES)
     raise_flag(outlet)
@@ -68,7 +67,6 @@ def _publish(outlet: int, head: Any, pixels: Any) -> bool:
         copy_bytes(record, _UNUSED.ctypes.data, KEYWORD_BYTES)
     header.cnt1, header.cnt2 = description.cnt1, description.cnt2
     announce_copy(outlet, description.cnt0, description.atime, description.writetime)
-    return True
 
 
 capture = specialised(_capture, 0, 0, np.empty(0, np.uint8))

@@ -31,6 +31,7 @@ class _Mirror:
         self._capped = self._lost = 0  # not yet shown
         self._form: wire.Form | None = None
         self._outlet = self._inode = 0
+        self._port, self._header = Port(), Header()  # the mirror's
         self._must_be_new = False
 
     def await_first_frame(self, seconds: float) -> None:
@@ -62,31 +63,30 @@ class _Mirror:
             gap = max(frame.cnt0 - (last.cnt0 if is_same_source else 0) - 1, 0)
             capped = min(frame.capped, gap)
             self._capped += capped
-            self._lost += gap - capped + (self._is_due and frame.cnt0 != last.cnt0)
+            is_overtaken = self._is_due and last.cnt0 not in (0, frame.cnt0)
+            self._lost += gap - capped + is_overtaken
         self._continues = is_same_source and (self._continues or not self._is_due)
         self._newest, self._call, self._is_due = frame, self.client.calls, True
 
     def wait(self) -> bool:
         """The loop's trigger."""
-        if self._newest and self._outlet and self._port.inode != self._inode:
-            self._is_due, self._continues = True, False  # the mirror is new, and so empty
+        if self._outlet and self._port.inode != self._inode:  # the mirror was made anew
+            self._inode, self._header = self._port.inode, Header.from_address(self._port.header)
+            self._is_due, self._continues = self._newest is not None, False
         if not self._is_due or self._run.is_outdated:
             self._receive()
         frame = self._newest
         if not (frame and self._is_due) or self._run.is_outdated:
             return False
-        if frame.form != self._form or frame.keywords > self._header().NBkw:
+        if frame.form != self._form or frame.keywords > self._header.NBkw:
             self._run.again()
             return False
-        self._is_due, self._inode = False, self._port.inode
-        return (self._continues and frame.number > 1) or self._is_news(frame)
-
-    def _header(self) -> Header:
-        return Header.from_address(self._port.header)
+        self._is_due = False
+        return (self._continues and frame.cnt0 != self._header.cnt0) or self._is_news(frame)
 
     def _is_news(self, frame: wire.Frame) -> bool:
-        """For the first frame of a call or of a source, which the mirror may have already."""
-        header = self._header()
+        """A sender begins with its newest frame, which the mirror may have already."""
+        header = self._header
         if header.creationtime_s * SECOND + header.creationtime_ns == frame.created:
             raise Refused(f"{self._run['sname_out']!r} is the sender's own source: name another")
         if frame.cnt0 != header.cnt0:
@@ -101,16 +101,16 @@ class _Mirror:
             self._run.again()
         return not self._must_be_new
 
-    def step(self, p: Any) -> bool:
+    def step(self, p: Any) -> None:
+        """It counts first, so that whoever sees the frame finds it counted."""
         assert self._newest
-        is_published: bool = publish(self._outlet, self._newest.head, self._newest.pixels)
-        p.status_received += is_published
+        p.status_received += 1
         if self._capped or self._lost:
             p.status_capped += self._capped
             p.status_lost += self._lost
             self._run.status.missed += self._lost
             self._capped = self._lost = 0
-        return is_published
+        publish(self._outlet, self._newest.head, self._newest.pixels)
 
     def look_around(self) -> None:
         self._rate = self._run.current("maxrate")

@@ -1,12 +1,14 @@
 """The `send` module's RUN: from the source stream to the server."""
 
 import ctypes
+from contextlib import closing
 from typing import Any
 
 import numpy as np
 import zmq
 
 from fpsframe import BadInput, Run, Step
+from fpsframe.processinfo.record import ACTIVE
 from fpsframe.streams.layout import Header
 from fpsframe.streams.port import Port
 
@@ -19,7 +21,7 @@ class _Source:
     """Each frame is copied once, into memory that ZeroMQ holds for as long as it needs it."""
 
     def __init__(self, run: Run, server: Server) -> None:
-        self._stamp, self._server = run.follow("sname_in"), server
+        self._run, self._stamp, self._server = run, run.follow("sname_in"), server
         room = wire.DESCRIPTION_BYTES + wire.MOST_KEYWORDS * wire.KEYWORD_BYTES
         self._room = np.zeros(room, np.uint8).data
         self._now = wire.Description.from_buffer(self._room)
@@ -39,6 +41,15 @@ class _Source:
         now.size_x, now.size_y, now.size_z = (*header.size[: header.naxis], 0, 0)[:3]
 
     def step(self, p: Any) -> bool:
+        return self._offer(p.maxrate)
+
+    def close(self) -> None:
+        """A frame that was written just before the stop is sent too."""
+        with closing(self._server):
+            if self._address and self._run.status.loopstat == ACTIVE:
+                self._offer(self._run.current("maxrate"))
+
+    def _offer(self, rate: float) -> bool:
         if self._stamp.port != self._address or self._port.inode != self._inode:
             self._note_form()
         pixels = np.empty(self._frame_bytes, np.uint8)
@@ -46,11 +57,11 @@ class _Source:
             return False
         description, now = self._room[:length].tobytes(), self._now
         if description == self._description and pixels.tobytes() == self._message.bytes:
-            return True  # it was a parameter that changed
+            return True  # no new frame: a parameter changed
         before = self._cnt0 if now.created == self._created else 0
         missed = max(now.cnt0 - before - 1, 0)
         message = zmq.Frame(pixels, copy_threshold=zmq.COPY_THRESHOLD)
-        self._server.offer(p, description, message, missed)
+        self._server.offer(description, message, missed, rate)
         # Letting go of the last message wakes a thread of pyzmq's, and so comes after the sending.
         self._description, self._message = description, message
         self._created, self._cnt0 = now.created, now.cnt0
@@ -59,7 +70,8 @@ class _Source:
 
 def set_up(run: Run) -> Step:
     server = Server(run)
+    source = _Source(run, server)
     run.watch(server.raise_any_error)
-    run.at_end(server.close)
+    run.at_end(source.close)
     run.wake_on_any_change()  # for the frame that is there already
-    return Step(_Source(run, server).step)
+    return Step(source.step)

@@ -6,7 +6,6 @@ import threading
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any
 
 import zmq
 
@@ -49,7 +48,7 @@ class Server:
         self._label = addresses.label(run["host"], run["port"])
         self._receivers: dict[bytes, _Receiver] = {}
         self._newest: tuple[bytes, zmq.Frame] | None = None
-        self._period = self._sent = self._capped = self._lost = self._shown = 0
+        self._period = self._sent = self._capped = self._lost = 0
         self._last_refusal = ""
         self._lock = threading.Lock()  # for the socket and all of the above
         self._is_closing = False
@@ -65,7 +64,7 @@ class Server:
             self._bell = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
             cleanup.callback(os.close, self._bell)
             self._cleanup = cleanup.pop_all()
-        self._tell("waiting")
+        self._tell("listening")
         self._thread = threading.Thread(target=self._attend, daemon=True)
         self._thread.start()
 
@@ -73,18 +72,19 @@ class Server:
         self._socket.router_mandatory = True  # so that sending tells of a receiver that has gone
         if run["secretkey"]:
             self._socket.curve_server = True
+        address = addresses.label(addresses.resolved(run["host"]), run["port"])
         try:
-            self._socket.bind(
-                f"tcp://{addresses.label(addresses.resolved(run['host']), run['port'])}"
-            )
+            self._socket.bind(f"tcp://{address}")
         except zmq.ZMQError as error:
-            raise Refused(f"cannot listen on {self._label}", [os.strerror(error.errno or 0)]) from None
+            raise Refused(
+                f"cannot listen on {self._label}", [os.strerror(error.errno or 0)]
+            ) from None
 
-    def offer(self, p: Any, description: bytes, pixels: zmq.Frame, missed: int) -> None:
+    def offer(self, description: bytes, pixels: zmq.Frame, missed: int, rate: float) -> None:
         """A new frame, after `missed` that the loop did not see. It never waits for the link."""
         with self._lock:
             self._newest, now = (description, pixels), time.monotonic_ns()
-            served = []
+            self._period, served = wire.period_of(rate), []
             for receiver in self._receivers.values():
                 if missed or receiver.is_owed:
                     self._pass_over(receiver, missed + receiver.is_owed, now)
@@ -92,8 +92,7 @@ class Server:
                     served.append(receiver)
                 receiver.is_owed = True
             self._serve(now)
-            p.status_sent, p.status_capped, p.status_lost = self._sent, self._capped, self._lost
-            if any(receiver.is_owed for receiver in served):
+            if any(receiver.is_owed for receiver in served):  # the thread knows of the others
                 os.eventfd_write(self._bell, 1)
 
     def _period_for(self, receiver: _Receiver) -> int:
@@ -121,6 +120,7 @@ class Server:
             if receiver.is_owed and receiver.has_room():
                 period = self._period_for(receiver)
                 if now >= receiver.turn + period and self._send_newest(receiver, now):
+                    # A turn that is a little late keeps to the grid, or the rate would fall short.
                     receiver.turn = max(receiver.turn + period, now - period // 16)
 
     def _send_newest(self, receiver: _Receiver, now: int) -> bool:
@@ -156,16 +156,16 @@ class Server:
         except BadInput as error:
             self._refuse(str(error))
             self._send(route, wire.BEAT)  # from which it can tell our version
-            return None
+            return
         if not (receiver := self._receivers.get(route)):
             if len(self._receivers) >= MOST_RECEIVERS:
-                return self._refuse(f"there are {MOST_RECEIVERS} already")
+                self._refuse(f"there are {MOST_RECEIVERS} already")
+                return
             address = str(body.get("Peer-Address")).removeprefix("::ffff:")  # type: ignore
             receiver = self._receivers[route] = _Receiver(route, address, request)
             self._tell(f"{address} joined")
         receiver.request, receiver.heard = request, now
         receiver.sent = max(receiver.sent, request.done)
-        return None
 
     def _drop(self, route: bytes, why: str) -> None:
         if receiver := self._receivers.pop(route, None):
@@ -193,14 +193,17 @@ class Server:
                 receiver.told = now
                 self._send(route, wire.BEAT)
 
+    def _show_counts(self) -> None:
+        for key, count in (("sent", self._sent), ("capped", self._capped), ("lost", self._lost)):
+            self._run.report(f"status.{key}", count)
+
     def _round(self) -> tuple[list[int], float]:
         """Gives what to wait for until the next, and for how many seconds at most."""
-        run, now = self._run, time.monotonic_ns()
-        self._period = wire.period_of(run.current("maxrate"))
+        self._period, now = wire.period_of(self._run.current("maxrate")), time.monotonic_ns()
         self._serve(now)
         self._mind_receivers(now)
         self._serve(now)
-        run.report("status.sent", self._sent)
+        self._show_counts()
         owed = [receiver for receiver in self._receivers.values() if receiver.is_owed]
         waits = (receiver.turn + self._period_for(receiver) - now for receiver in owed)
         seconds = min([_ROUND, *(wait for wait in waits if wait > 0)]) / 1e9
@@ -232,5 +235,5 @@ class Server:
             for receiver in tuple(self._receivers.values()):
                 if receiver.is_owed:
                     self._send_newest(receiver, 0)
-            self._run.report("status.sent", self._sent)
+            self._show_counts()
             self._run.report("status.receivers", 0)
