@@ -3,6 +3,9 @@
 Both go between two processes over loopback TCP, paced, with other pixels each time. The message
 is timed from the call of `send` to the return of `recv`; the mirror, with default settings, from
 a frame's publication in the source to its publication in the mirror.
+
+The peer is the quickest message, which is copied at neither end. A mirror has to copy at both,
+since a stream is overwritten in place, so the table also has pyzmq's default, which does too.
 """
 
 import argparse
@@ -26,7 +29,7 @@ from fpsframe.streams.port import header_at, port_at, trace_at
 from fpsframe.streams.writing import publish
 
 # The side of a float32 frame; its rate in Hz, plain and with CURVE.
-CASES = {16: (1000, 1000), 120: (1000, 1000), 512: (200, 100)}
+CASES = {16: (1000, 1000), 120: (1000, 1000), 512: (200, 100), 1024: (100, 50)}
 ROUNDS, ROUND_SECONDS = 6, 0.6
 KEYWORDS = {f"KEY{number}": float(number) for number in range(8)}
 
@@ -37,23 +40,23 @@ def _bare_receive(port: int, server_key: bytes | None, orders: Connection) -> No
             puller.curve_publickey, puller.curve_secretkey = zmq.curve_keypair()
             puller.curve_serverkey = server_key
         puller.connect(f"tcp://127.0.0.1:{port}")
-        while count := orders.recv():
+        for count, copy in iter(orders.recv, None):
             arrivals = []
             for _ in range(count):
-                puller.recv(copy=False)
+                puller.recv(copy=copy)
                 arrivals.append(time.monotonic_ns())
             orders.send(arrivals)
 
 
-def bare(pusher: Any, orders: Connection, frames: Any, count: int, period: int) -> Any:
-    orders.send(count)
+def bare(pusher: Any, orders: Connection, frames: Any, count: int, period: int, copy: bool) -> Any:
+    orders.send((count, copy))
     departures, start = [], time.monotonic_ns()
     for number in range(count):
         start = max(start + period, time.monotonic_ns())
         frame = frames[number % len(frames)]
         wait_for_turn(start)
         departures.append(time.monotonic_ns())
-        pusher.send(frame, copy=False)  # the quickest way: only a small message is copied
+        pusher.send(frame, copy=copy)
     return (np.array(orders.recv()) - departures) / 1000
 
 
@@ -102,21 +105,19 @@ def compare(side: int, rate: int, keys: Path | None) -> list[Any]:
         public, secret = zmq.curve_keypair() if keys else (None, None)
         if keys:
             pusher.curve_secretkey, pusher.curve_server = secret, True
-        spawning, port = (
-            multiprocessing.get_context("spawn"),
-            pusher.bind_to_random_port("tcp://127.0.0.1"),
-        )
+        port = pusher.bind_to_random_port("tcp://127.0.0.1")
+        spawning = multiprocessing.get_context("spawn")
         orders, theirs = spawning.Pipe()
         peer = spawning.Process(target=_bare_receive, args=(port, public, theirs), daemon=True)
         peer.start()
 
-        def take_turns(count: int) -> tuple[Any, Any]:
-            period = SECOND // rate
-            return bare(pusher, orders, frames, count, period), ours(frames, count, period)
+        def take_turns(count: int) -> list[Any]:
+            paced = frames, count, SECOND // rate
+            return [*(bare(pusher, orders, *paced, copy) for copy in (True, False)), ours(*paced)]
 
         take_turns(min(WARM_UP_FRAMES, rate // 4))
         rounds = [take_turns(int(ROUND_SECONDS * rate)) for _ in range(ROUNDS)]
-        orders.send(0)
+        orders.send(None)
         peer.join()
     return [percentiles(times) for times in zip(*rounds, strict=True)]
 
@@ -127,11 +128,13 @@ def main(sides: tuple[int, ...] = tuple(CASES)) -> None:
         make_keys(Path(folder, "a"), Path(folder, "b"))
         for side in sides:
             for rate, keys in zip(CASES[side], (None, Path(folder)), strict=True):
-                peer, mirror = compare(side, rate, keys)
+                copying, peer, mirror = compare(side, rate, keys)
                 case = [f"{side}x{side}", "CURVE" if keys else "plain", rate]
-                rows.append([*case, *peer, *mirror, *(mirror / peer)[:2]])
-    columns = ("bare p50", "p99", "p99.9", "mirror p50", "p99", "p99.9", "ratio p50", "p99")
-    report("A float32 frame over loopback TCP, µs.", ("frame", "", "Hz", *columns), rows)
+                rows.append([*case, *peer, *mirror, *(mirror / peer), copying[0]])
+    columns = [c for what in ("bare", "mirror", "ratio") for c in (f"{what} p50", "p99", "p99.9")]
+    report(
+        "A float32 frame over loopback TCP, µs.", ("frame", "", "Hz", *columns, "copying p50"), rows
+    )
 
 
 if __name__ == "__main__":
