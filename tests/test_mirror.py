@@ -20,9 +20,11 @@ from tui_support import driven, panel
 
 import fpsframe
 from fpsframe import FPS, FpsError, Stream
+from fpsframe.streams.backlog import take_next
 from fpsframe.streams.catalog import stream_path
 from fpsframe.streams.layout import DATATYPES
 from fpsframe.streams.mapping import open_mapping
+from fpsframe.streams.writing import announce_copy
 
 
 @pytest.fixture
@@ -167,14 +169,32 @@ def test_a_receiver_that_is_held_up_loses_frames_and_holds_no_one_back(cam, port
 
 def test_frames_are_whole_under_a_writer_that_never_rests(port):
     cam = Stream.create("cam", (200, 200), "int32")
-    sending(port), receiving(port)
+    _, receiver = sending(port), receiving(port)
     mirror, checked = Stream("far"), set()
     while len(checked) < 30:
         for _ in range(20):
             write(cam, cam.cnt0 + 1)
         assert (mirror.read() == mirror.seen).all()
         checked.add(mirror.seen)
+        if len(checked) % 3 == 0:  # which comes between a frame's arrival and its step
+            receiver.pause()
+            receiver.resume()
     await_mirror(cam)
+    until(lambda: sum(tally(receiver)) == cam.cnt0)
+
+
+def test_a_recorder_of_the_mirror_takes_no_old_frame_for_a_new_one(cam):
+    """The count goes back and then skips some, which the spool had before."""
+    writer, reader = (open_mapping(stream_path("cam")) for _ in range(2))
+    reader.spool.request()
+    writer.spool.serve()
+    frame = np.empty((4, 6), np.float32)
+    for counts in ((1, 2, 3, 4), (1,), (4,)):
+        for count in counts:
+            announce_copy(writer.address, count, 0, 0)
+        for count in counts:
+            take_next(reader.address, frame.ctypes.data, 0)
+            assert reader.port.seen == count
 
 
 def test_a_receiver_may_start_first(cam, port):

@@ -11,7 +11,7 @@ from fpsframe import BadInput, Run
 from fpsframe.keys import public_key
 
 from . import addresses, wire
-from .sockets import NOW, WatchedSocket, new_context, read_to_end
+from .sockets import NOW, WatchedSocket, keys_of, new_context, read_to_end
 
 _WAIT_MILLISECONDS = 20
 _MOST_PART_BYTES = wire.MOST_FRAME_BYTES + 256  # with what CURVE adds
@@ -24,10 +24,11 @@ class Client:
     def __init__(self, run: Run) -> None:
         self._run, self._label = run, addresses.label(run["host"], run["port"])
         self._window, self._timeout = run["window"], run["timeout"]
+        self._keys = keys_of(run)
         self._sender_key = public_key(Path(run["peerkey"])) if run["peerkey"] else None
         addresses.resolved(run["host"])  # ZeroMQ would keep quiet about a name that is unknown
         self._watched: WatchedSocket | None = None
-        self._done = self._period = 0
+        self._done = 0
         self._asked = self._heard = self._next_call = 0.0
         self._is_greeted = self._is_held = False
         self._events: list[tuple[int, int]] = []
@@ -50,7 +51,9 @@ class Client:
             self._run.say(news)
 
     def _call(self) -> None:
-        self._watched = WatchedSocket(self._run, self._context, zmq.DEALER, _MOST_PART_BYTES)
+        self._watched = WatchedSocket(
+            self._run, self._context, zmq.DEALER, _MOST_PART_BYTES, self._keys
+        )
         socket = self._watched.socket
         socket.rcvtimeo, socket.reconnect_ivl = _WAIT_MILLISECONDS, -1
         if self._sender_key:

@@ -27,11 +27,12 @@ class _Mirror:
         self._newest: wire.Frame | None = None
         self._call = 0  # that brought it
         self._is_due = False  # it has yet to be published
+        self._is_stale = False  # it is from before a pause
         self._continues = False  # it comes from the same stream as the mirror's last frame
         self._capped = self._lost = 0  # not yet shown
         self._form: wire.Form | None = None
-        self._outlet = self._inode = 0
-        self._port, self._header = Port(), Header()  # the mirror's
+        self._outlet = self._inode = self._steps = 0
+        self._port = Port()  # the mirror's
         self._must_be_new = False
 
     def await_first_frame(self, seconds: float) -> None:
@@ -67,39 +68,41 @@ class _Mirror:
             self._lost += gap - capped + is_overtaken
         self._continues = is_same_source and (self._continues or not self._is_due)
         self._newest, self._call, self._is_due = frame, self.client.calls, True
+        self._is_stale = False
 
     def wait(self) -> bool:
         """The loop's trigger."""
-        if self._outlet and self._port.inode != self._inode:  # the mirror was made anew
-            self._inode, self._header = self._port.inode, Header.from_address(self._port.header)
+        if self._run.status.loopcnt != self._steps:  # an order may come between trigger and step
+            self._steps, self._is_due = self._run.status.loopcnt, False
+        if self._port.inode != self._inode:  # the mirror was made anew
+            self._inode = self._port.inode
             self._is_due, self._continues = self._newest is not None, False
-        if not self._is_due or self._run.is_outdated:
+        if not self._is_due or self._is_stale or self._run.is_outdated:
             self._receive()
         frame = self._newest
-        if not (frame and self._is_due) or self._run.is_outdated:
+        if not (frame and self._is_due) or self._is_stale or self._run.is_outdated:
             return False
-        if frame.form != self._form or frame.keywords > self._header.NBkw:
+        header = Header.from_address(self._port.header) if frame.form == self._form else None
+        if header is None or frame.keywords > header.NBkw:
             self._run.again()
             return False
-        self._is_due = False
-        return (self._continues and frame.cnt0 != self._header.cnt0) or self._is_news(frame)
+        return (self._continues and frame.cnt0 != header.cnt0) or self._is_news(frame, header)
 
-    def _is_news(self, frame: wire.Frame) -> bool:
+    def _is_news(self, frame: wire.Frame, header: Header) -> bool:
         """A sender begins with its newest frame, which the mirror may have already."""
-        header = self._header
         if header.creationtime_s * SECOND + header.creationtime_ns == frame.created:
             raise Refused(f"{self._run['sname_out']!r} is the sender's own source: name another")
-        if frame.cnt0 != header.cnt0:
-            return bool(frame.cnt0 or np.any(frame.pixels))  # or it was never written
-        held = ctypes.string_at(self._port.pixels, self._port.frame_bytes)
-        writetime = header.writetime_s * SECOND + header.writetime_ns
-        if (held, writetime) == (frame.pixels.tobytes(), frame.writetime):
-            return False
-        if frame.cnt0 and not self._continues:
-            # Readers that go by the count could not tell this frame from the one before.
-            self._is_due = self._must_be_new = True
-            self._run.again()
-        return not self._must_be_new
+        if not (frame.cnt0 or np.any(frame.pixels)):  # the source was never written
+            self._is_due = False
+        elif frame.cnt0 == header.cnt0:
+            held = ctypes.string_at(self._port.pixels, self._port.frame_bytes)
+            writetime = header.writetime_s * SECOND + header.writetime_ns
+            self._is_due = (held, writetime) != (frame.pixels.tobytes(), frame.writetime)
+            if self._is_due and frame.cnt0 and not self._continues:
+                # Readers that go by the count could not tell this frame from the one before.
+                self._must_be_new = True
+                self._run.again()
+        return self._is_due and not self._must_be_new
 
     def step(self, p: Any) -> None:
         """It counts first, so that whoever sees the frame finds it counted."""
@@ -115,6 +118,7 @@ class _Mirror:
     def look_around(self) -> None:
         self._rate = self._run.current("maxrate")
         if self._run.status.control == ORDER_PAUSE:
+            self._is_stale = True
             self.client.hold()
 
 

@@ -26,16 +26,16 @@ class _Source:
         self._room = np.zeros(room, np.uint8).data
         self._now = wire.Description.from_buffer(self._room)
         self._target = ctypes.addressof(self._now)
-        self._address = self._created = self._cnt0 = 0
+        self._address = self._inode = self._created = self._cnt0 = 0
         self._description, self._message = b"", zmq.Frame(b"")
 
     def _note_form(self) -> None:
         """At the start, and when the loop has followed a re-created stream."""
         self._address = self._stamp.port
         self._port = Port.from_address(self._address)
-        self._inode, self._frame_bytes = self._port.inode, self._port.frame_bytes
-        if reason := wire.why_too_large(self._frame_bytes):
+        if reason := wire.why_too_large(self._port.frame_bytes):
             raise BadInput(reason)
+        self._inode, self._frame_bytes = self._port.inode, self._port.frame_bytes
         header, now = Header.from_address(self._port.header), self._now
         now.datatype = header.datatype
         now.size_x, now.size_y, now.size_z = (*header.size[: header.naxis], 0, 0)[:3]
@@ -46,7 +46,9 @@ class _Source:
     def close(self) -> None:
         """A frame that was written just before the stop is sent too."""
         with closing(self._server):
-            if self._address and self._run.status.loopstat == ACTIVE:
+            # The port is gone if the loop has followed a new stream, but done no step on it.
+            source = self._run.stream("sname_in")
+            if source and source.inode == self._inode and self._run.status.loopstat == ACTIVE:
                 self._offer(self._run.current("maxrate"))
 
     def _offer(self, rate: float) -> bool:

@@ -13,7 +13,7 @@ from fpsframe import BadInput, Refused, Run
 
 from . import addresses, wire
 from .gate import Gate
-from .sockets import MORE_NOW, NOW, READABLE, WatchedSocket, new_context, read_to_end
+from .sockets import MORE_NOW, NOW, READABLE, WatchedSocket, keys_of, new_context, read_to_end
 
 MOST_RECEIVERS = 64
 _MOST_REQUEST_BYTES = 1024  # with room for the handshake
@@ -57,7 +57,9 @@ class Server:
             context = cleanup.enter_context(new_context())
             if run["secretkey"]:
                 cleanup.callback(Gate(context, Path(run["peerkey"]), self._refuse).close)
-            self._watched = WatchedSocket(run, context, zmq.ROUTER, _MOST_REQUEST_BYTES)
+            self._watched = WatchedSocket(
+                run, context, zmq.ROUTER, _MOST_REQUEST_BYTES, keys_of(run)
+            )
             cleanup.callback(self._watched.close, _LAST_FRAME_SECONDS)
             self._socket = self._watched.socket
             self._listen(run)

@@ -16,6 +16,11 @@ from . import addresses, wire
 NOW, MORE_NOW, READABLE = int(zmq.DONTWAIT), int(zmq.DONTWAIT | zmq.SNDMORE), int(zmq.POLLIN)
 
 Context = zmq.Context[zmq.Socket[bytes]]
+Keys = tuple[bytes, bytes] | None  # public and secret
+
+
+def keys_of(run: Run) -> Keys:
+    return own_keys(Path(run["secretkey"])) if run["secretkey"] else None
 
 
 def new_context() -> Context:
@@ -27,7 +32,7 @@ def new_context() -> Context:
 class WatchedSocket:
     """A socket for a module's `host`, with its own keys, and news of its connections."""
 
-    def __init__(self, run: Run, context: Context, kind: int, most_bytes: int) -> None:
+    def __init__(self, run: Run, context: Context, kind: int, most_bytes: int, keys: Keys) -> None:
         self.socket = socket = context.socket(kind)
         self._monitor = socket.get_monitor_socket(
             zmq.EVENT_DISCONNECTED
@@ -44,8 +49,8 @@ class WatchedSocket:
         # TCP finds a cut link. ZeroMQ's own heartbeat would also end one that is merely slow.
         socket.tcp_maxrt = socket.connect_timeout = int(1000 * run["timeout"])
         socket.tcp_keepalive, socket.tcp_keepalive_idle = 1, math.ceil(run["timeout"])
-        if run["secretkey"]:
-            socket.curve_publickey, socket.curve_secretkey = own_keys(Path(run["secretkey"]))
+        if keys:
+            socket.curve_publickey, socket.curve_secretkey = keys
 
     def events(self) -> Iterator[tuple[int, int]]:
         """Each with its detail."""
