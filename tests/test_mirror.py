@@ -136,7 +136,7 @@ def test_a_cap_passes_frames_over_but_never_the_last(cam, port):
 
 def test_a_receiver_that_is_held_up_loses_frames_and_holds_no_one_back(cam, port):
     write(cam, 0)
-    sender = sending(port, timeout=60)
+    sender = sending(port, timeout=1)
     held, _ = receiving(port, "held", window=2), receiving(port)
     reader = await_mirror(cam)
     reader.read(), await_mirror(cam, "held")
@@ -144,13 +144,14 @@ def test_a_receiver_that_is_held_up_loses_frames_and_holds_no_one_back(cam, port
     for value in range(100):
         write(cam, value)
         assert (reader.wait(20) == value).all()
+    until(lambda: sender["status.receivers"] == 1)
     os.kill(held.processinfo.pid, signal.SIGCONT)
     await_mirror(cam, "held")
     until(lambda: sum(tally(held)) == 101)
     received, capped, lost = tally(held)
     assert received <= 4  # the first, a window's worth, and the newest
     assert (capped, lost) == (0, held.processinfo.missed)
-    until(lambda: sender["status.lost"] == lost)
+    until(lambda: (sender["status.lost"], sender["status.receivers"]) == (lost, 2))
 
     held.pause()
     until(lambda: held["status.link"] == "paused")

@@ -19,7 +19,7 @@ _PORT = param.integer(5560, "TCP port; each sender needs its own", min=1, max=65
 _SECRET_KEY = param.path("This side's .key_secret file, from `fps keygen`", required=False)
 _SHARED = {
     "maxrate": param.number(0, "Most frames a second; 0 for all", unit="Hz", min=0, live=True),
-    "timeout": param.number(3, "Silence after which a peer is gone", unit="s", min=0.5, max=3600),
+    "timeout": param.number(3, "Longest that a peer may be silent", unit="s", min=0.5, max=3600),
     "status.capped": param.integer(0, "Frames passed over to keep to maxrate", set_by="run"),
     "status.lost": param.integer(0, "Frames passed over for any other reason", set_by="run"),
     "status.refused": param.integer(0, "Handshakes and messages that were wrong", set_by="run"),

@@ -33,6 +33,7 @@ class _Receiver:
         self.route, self.address, self.request = route, address, request
         self.sent, self.capped = request.done, 0
         self.is_owed = True  # it has not been given the newest frame
+        self.is_silent = False  # it keeps its place, or it would be sent all of that again
         self.heard = self.told = 0
         self.turn = -wire.LONGEST_PERIOD  # of the last frame, on the grid that the cap sets
 
@@ -143,7 +144,8 @@ class Server:
         except zmq.ZMQError as error:
             if error.errno not in (zmq.EHOSTUNREACH, zmq.EAGAIN):
                 raise
-            self._drop(route, "left")
+            if gone := self._receivers.pop(route, None):
+                self._tell(f"{gone.address} left")
             return False
         self._socket.send(head, NOW if pixels is None else MORE_NOW)
         if pixels is not None:
@@ -166,12 +168,11 @@ class Server:
             address = str(body.get("Peer-Address")).removeprefix("::ffff:")  # type: ignore
             receiver = self._receivers[route] = _Receiver(route, address, request)
             self._tell(f"{address} joined")
+        if receiver.is_silent:
+            receiver.is_silent = False
+            self._tell(f"{receiver.address} is back")
         receiver.request, receiver.heard = request, now
         receiver.sent = max(receiver.sent, request.done)
-
-    def _drop(self, route: bytes, why: str) -> None:
-        if receiver := self._receivers.pop(route, None):
-            self._tell(f"{receiver.address} {why}")
 
     def _refuse(self, why: str) -> None:
         self._run.report("status.refused", self._run.current("status.refused") + 1)
@@ -180,7 +181,8 @@ class Server:
             self._last_refusal = why
 
     def _tell(self, news: str) -> None:
-        count, self._last_refusal = len(self._receivers), ""
+        count = sum(not receiver.is_silent for receiver in tuple(self._receivers.values()))
+        self._last_refusal = ""
         self._run.report("status.receivers", count)
         self._run.say(f"{count} receiver{'s' * (count != 1)} on {self._label}; {news}")
 
@@ -189,9 +191,12 @@ class Server:
             if event == zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL:
                 self._refuse(_HANDSHAKE_FAULTS.get(detail, "its handshake is not a receiver's"))
         for route, receiver in tuple(self._receivers.items()):
-            if now > receiver.heard + self._timeout:
-                self._drop(route, "fell silent")
-            elif now > receiver.told + _BEAT and receiver.sent == receiver.request.done:
+            if now > receiver.heard + self._timeout and not receiver.is_silent:
+                receiver.is_silent = True
+                self._tell(f"{receiver.address} fell silent")
+            # A beat also finds out whether the connection is still there.
+            is_idle = receiver.sent == receiver.request.done and not receiver.is_silent
+            if now > receiver.told + (_BEAT if is_idle else self._timeout):
                 receiver.told = now
                 self._send(route, wire.BEAT)
 
