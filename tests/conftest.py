@@ -1,5 +1,7 @@
+import functools
 import os
 import shutil
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -28,6 +30,12 @@ def need(present, what):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
 
 
+@functools.cache
+def may_make_namespaces():
+    """In a container, root often may not."""
+    return subprocess.run(["unshare", "--mount", "true"], capture_output=True).returncode == 0
+
+
 def pytest_collection_modifyitems(items):
     # Kernel tests give this process a CUDA context, and then no loop would have the card to itself.
     items.sort(key=lambda item: item.path.name.endswith("_kernel.py"))
@@ -37,7 +45,7 @@ def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and (reason := why_unavailable(0)):
         pytest.skip(reason)
     if item.get_closest_marker("root"):
-        need(os.geteuid() == 0, "root")
+        need(may_make_namespaces(), "root, with the right to make namespaces")
 
 
 @pytest.fixture(autouse=True)

@@ -54,6 +54,7 @@ def network(tmp_path):
         yield network
 
 
+@pytest.mark.root
 def test_a_cut_link_is_noticed_and_heals(cam, network):
     write(cam, 0)
     sender, receiver = network.link()
@@ -74,6 +75,7 @@ def test_a_cut_link_is_noticed_and_heals(cam, network):
     assert (receiver["status.link"], sender["status.receivers"]) == ("connected", 1)
 
 
+@pytest.mark.root
 @pytest.mark.parametrize(("pixels", "rate"), [(250, "200kbit"), (25_000, "20mbit")])
 def test_lag_does_not_build_up_on_a_slow_link(network, pixels, rate):
     """It carries about 20 frames a second, and its own queue could hold many seconds of them."""
