@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 
-from . import folder
+from . import drafts
 from .errors import BadInput
 from .fps import FPS
 from .launch.executor import removing_if_killed
@@ -76,7 +76,7 @@ def _stand_ins(
             loaded.add(os.path.realpath(path))
         elif key == "sname_out" and found.once:
             files.writer_for(path)  # refused now rather than after the work
-            saved[stream] = str(folder.replaceable(path))
+            saved[stream] = str(drafts.replaceable(path))
         else:
             raise BadInput(f"{key}: {module} needs a live stream there, and {file} is a file")
     if both := loaded.intersection(saved.values()):

@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from functools import partial
 
-from .. import folder
+from .. import drafts, folder
 from ..errors import FpsError
 from ..parameters.block import SUFFIX, block_paths
 from ..parameters.lock import sweep_locks
@@ -17,7 +17,7 @@ _COMPANION = re.compile(f"(.+){re.escape(SUFFIX)}-(?:{'|'.join(COMPANIONS)})")
 def clean() -> list[str]:
     """Gives a line for each thing removed. What belongs to another user is left."""
     home = folder.shared_folder()
-    removed = [f"the unfinished file {entry}" for entry in folder.sweep_drafts(home)]
+    removed = [f"the unfinished file {entry}" for entry in drafts.sweep_drafts(home)]
     entries = sorted(os.listdir(home))
     for entry in entries:
         if entry.startswith(folder.SPOOL_PREFIX) and folder.remove_unless_locked(home / entry):

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from ..drafts import require_room
 from ..errors import BadFile, FpsError, Refused, Timeout
-from ..folder import require_room
 from ..parameters.block import block_paths
 from ..plugins.chains import chain_of
 from ..plugins.instance import Instance

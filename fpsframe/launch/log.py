@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 from typing import TextIO
 
-from .. import folder
+from .. import drafts, folder
 from ..plugins.instance import Instance
 
 MAX_BYTES = 2**20  # past this, the log is moved aside, in place of the one before
@@ -31,7 +31,7 @@ class Log:
         if size > MAX_BYTES:
             tail = os.pread(descriptor, MAX_BYTES, size - MAX_BYTES)
             os.ftruncate(descriptor, 0)
-            with folder.new_shared_file(self._older, len(tail), replace=True) as (memory, _):
+            with drafts.new_shared_file(self._older, len(tail), replace=True) as (memory, _):
                 memory.write(tail)
 
     def read(self) -> str:

@@ -20,7 +20,7 @@ import numba
 import numpy as np
 from numba.core import caching, serialize
 
-from ..folder import draft_of
+from ..drafts import draft_of
 
 _MOST_VARIANTS = 64
 _CORE = Path(__file__).parents[1]

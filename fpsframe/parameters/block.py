@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from .. import folder
+from .. import drafts, folder
 from ..errors import BadFile, BadInput
 from ..formats import Format, TwoCopies, whole_words
 from .param import Value
@@ -64,7 +64,7 @@ class Block:
         if len(text := schema.to_bytes()) > MAX_SCHEMA_BYTES:
             raise BadInput(f"the declarations are over the limit of {MAX_SCHEMA_BYTES:,} bytes")
         state_at, record_at, end = _offsets(schema, len(text))
-        with folder.new_shared_file(path, end, replace=replace) as (memory, _):
+        with drafts.new_shared_file(path, end, replace=replace) as (memory, _):
             memory.write(_HEADER.pack(FORMAT.preamble, len(text)) + text)
             TwoCopies(memory, state_at, schema.capacity).commit(schema.encode(state))
             fill_record(schema, state, memory, record_at)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import tomli_w
 
-from .. import folder
+from .. import drafts
 from ..errors import BadFile
 from .param import INTEGER_RANGES, PATH_TYPES, REAL_TYPES, Param, Value
 from .schema import Schema
@@ -72,7 +72,7 @@ def write(file: File, name: str, module: str, schema: Schema, values: Mapping[st
         text = _as_milks(name, schema, given)
     else:
         text = tomli_w.dumps({_OURS: {"format": FORMAT_VERSION, "module": module}} | nested(given))
-    with folder.replacing(file) as draft:
+    with drafts.replacing(file) as draft:
         draft.write_text(text, encoding="utf-8")
 
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from .. import folder
+from .. import drafts, folder
 from ..errors import BadFile
 from ..parameters import block
 from ..streams import layout
@@ -70,7 +70,7 @@ class Ledger:
         self.stamps = {file: _stamp(file) for file in files}
         path, text = self.path_for(Path(self.file)), json.dumps(asdict(self)).encode()
         if self.streams or self.fps or self.started or self.keys:
-            with folder.new_shared_file(path, len(text), replace=True) as (memory, _):
+            with drafts.new_shared_file(path, len(text), replace=True) as (memory, _):
                 memory.write(text)
         else:
             path.unlink(missing_ok=True)

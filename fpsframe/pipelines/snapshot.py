@@ -9,7 +9,7 @@ from typing import Any
 
 import tomli_w
 
-from .. import folder
+from .. import drafts
 from ..errors import FpsError, NotFound, explain
 from ..fps import FPS
 from ..parameters import saved
@@ -65,7 +65,7 @@ def write_snapshot(
     triggers = {view.trigger for view, live in zip(views, runs, strict=True) if live}
     flowing = {name for name in existing if written.get(name, name in triggers)}
     whole: dict[str, Any] = {"format": FORMAT_VERSION, "streams": {}, "fps": {}}
-    with folder.replacing(file) as draft:
+    with drafts.replacing(file) as draft:
         path = draft.with_name(Path(file).name)
         for name in dict.fromkeys(
             name for view in views for name in view.inputs if name in existing

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TextIO
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import folder
+from .. import drafts
 from ..errors import Refused
 from ..streams import files, stacks, transfer
 from ..streams.catalog import stream_path
@@ -95,7 +95,7 @@ class Destinations(ExitStack):
             shutil.copyfileobj(self._printed, sys.stdout)
 
     def draft(self, file: str) -> Any:
-        return self._drafts.enter_context(folder.replacing(file))
+        return self._drafts.enter_context(drafts.replacing(file))
 
     def open(
         self, name: str, output: Output, shape: tuple[int, ...], count: int | None

@@ -8,7 +8,7 @@ import time
 from ctypes import c_int64
 from pathlib import Path
 
-from .. import folder
+from .. import drafts, folder
 from ..errors import Refused
 from ..formats import Format, OtherVersion, TwoCopies
 from ..processes import KernelView, kernel_view
@@ -114,7 +114,7 @@ class Record:
     @classmethod
     def claim(cls, path: Path, keeper: int) -> "Record":
         """Make a new record for this process. The caller holds the FPS's writer lock."""
-        with folder.new_shared_file(path, FILE_BYTES, replace=True) as (memory, inode):
+        with drafts.new_shared_file(path, FILE_BYTES, replace=True) as (memory, inode):
             memory.write(FORMAT.preamble)
             record = cls(memory, inode)
             status = record.status

@@ -6,8 +6,9 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from ..drafts import draft_of
 from ..errors import Refused
-from ..folder import draft_of, shared_folder
+from ..folder import shared_folder
 
 
 def stamped(keyword: str, text: str) -> str:

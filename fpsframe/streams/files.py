@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .. import folder
+from .. import drafts
 from ..errors import BadFile, BadInput, FpsError, NotFound
 from . import tables
 from .keywords import Commented
@@ -265,5 +265,5 @@ def writer_for(file: File) -> Callable[[Path, NDArray[Any], Cards], None]:
 def write_image(file: File, data: ArrayLike, keywords: Cards | None = None) -> None:
     """Save every value exactly, or refuse. An old file is replaced only by a complete new one."""
     write = writer_for(file)
-    with folder.replacing(file) as draft:
+    with drafts.replacing(file) as draft:
         write(draft, np.asarray(data), keywords or {})

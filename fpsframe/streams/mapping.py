@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from .. import folder
+from .. import drafts, folder
 from ..errors import BadFile, BadInput, Refused
 from . import catalog, layout
 from .layout import MAX_STREAM_BYTES
@@ -98,7 +98,7 @@ def open_mapping(path: Path) -> Mapping:
             if (size := layout.frame_bytes(header) * (1 + header.CBsize)) > MAX_STREAM_BYTES:
                 raise BadFile(f"{path} has {size:,} bytes, over the limit of {MAX_STREAM_BYTES:,}")
             if found.st_blocks * 512 < found.st_size:  # milk reserves nothing
-                folder.reserve(descriptor, found.st_size, path)
+                drafts.reserve(descriptor, found.st_size, path)
             memory = mmap.mmap(descriptor, found.st_size, mmap.MAP_SHARED | mmap.MAP_POPULATE)
     except FileNotFoundError:
         raise catalog.no_such_stream(path) from None
@@ -171,7 +171,7 @@ def _formatted(memory: mmap.mmap, header: layout.Header, home: Path) -> Mapping:
 def create_mapping(path: Path, header: layout.Header, *, replace: bool) -> Iterator[Mapping]:
     """A new stream, which others can open once the `with` block has filled it."""
     size = layout.sections(header).end
-    with folder.new_shared_file(path, size, replace=replace) as (memory, inode):
+    with drafts.new_shared_file(path, size, replace=replace) as (memory, inode):
         header.name, header.inode = os.fsencode(path.name.removesuffix(layout.SUFFIX)), inode
         yield _formatted(memory, header, path.parent)
 

@@ -12,7 +12,7 @@ import weakref
 from contextlib import suppress
 from pathlib import Path
 
-from .. import folder
+from .. import drafts, folder
 from ..errors import FpsError
 from ..formats import WORD, Format
 from ..waits import wait_until
@@ -70,7 +70,7 @@ class SpoolHandle:
         while (lock := folder.shared_lock(self._path)) is None:
             with (
                 suppress(FileExistsError),
-                folder.new_shared_file(self._path, self._bytes, replace=False) as (memory, _),
+                drafts.new_shared_file(self._path, self._bytes, replace=False) as (memory, _),
             ):
                 memory.write(FORMAT.preamble)
         weakref.finalize(self, _give_up, lock, self._path, self._header)
