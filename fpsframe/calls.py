@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from . import drafts
 from .errors import BadInput
 from .fps import FPS
-from .launch.executor import removing_if_killed
+from .leftovers import removing_if_killed
 from .parameters.param import is_input_stream
 from .plugins import once, registry
 from .plugins.destinations import Written

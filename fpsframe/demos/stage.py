@@ -14,9 +14,8 @@ import numpy as np
 
 import fpsframe
 from fpsframe import FPS, FpsError, Stream, wording
-from fpsframe.launch.executor import removing_if_killed
 from fpsframe.launch.process import STOP_SIGNALS
-from fpsframe.leftovers import remove_all_named
+from fpsframe.leftovers import remove_all_named, removing_if_killed
 
 _LOOK_SECONDS = 0.05
 

@@ -9,7 +9,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from ..errors import BadInput, FpsError, Refused
-from ..launch.executor import if_killed
+from ..leftovers import if_killed
 from .controller import Controller, Failure
 from .journal import Journal
 
