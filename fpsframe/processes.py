@@ -1,11 +1,13 @@
-"""What the kernel tells of any process, ours or not."""
+"""What the kernel tells of any process, ours or not; and the signals that ask one to stop."""
 
 import ctypes
+import signal
 import time
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _libc = ctypes.CDLL(None)
 
 

@@ -14,8 +14,8 @@ import numpy as np
 
 import fpsframe
 from fpsframe import FPS, FpsError, Stream, wording
-from fpsframe.launch.process import STOP_SIGNALS
 from fpsframe.leftovers import remove_all_named, removing_if_killed
+from fpsframe.processes import STOP_SIGNALS
 
 _LOOK_SECONDS = 0.05
 

@@ -10,11 +10,11 @@ from contextlib import suppress
 from ..errors import FpsError
 from ..plugins.chains import chain_of
 from ..plugins.instance import Instance
+from ..processes import STOP_SIGNALS
 from ..processinfo.record import Record
 from ..waits import wait_until
 from .control import command
 from .log import stamped
-from .process import STOP_SIGNALS
 
 KEPT = "kept"
 _FIRST_DELAY_SECONDS, _LONGEST_DELAY_SECONDS = 0.25, 30.0

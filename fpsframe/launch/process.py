@@ -18,6 +18,7 @@ from ..errors import BadFile, FpsError, Refused, describe
 from ..folder import is_file_at
 from ..plugins.chains import chain_of
 from ..plugins.instance import Instance
+from ..processes import STOP_SIGNALS
 from ..processinfo.record import ACTIVE, FAILED, INIT, ORDER_EXIT, STOPPED, Record
 from ..processinfo.settings import thread_count
 from ..processinfo.view import Role
@@ -26,7 +27,6 @@ from .log import Log, Tee, stamped
 if TYPE_CHECKING:
     from ..loop.chain import Chain
 
-STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _ROUND_SECONDS = 0.1
 _CONF_SECONDS = 0.3
 _THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")

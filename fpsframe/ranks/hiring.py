@@ -16,13 +16,13 @@ from mpi4py.run import set_abort_status
 
 from ..errors import FpsError
 from ..native.team import even_shares
+from ..processes import STOP_SIGNALS
 from ..waits import wait_until
 from .crew import Arrays, Crew, Part
 from .place import AgreedFailure, Place, ending_the_job_on_failure
 
 Maker = Callable[..., Part]
 
-_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _GRACE_SECONDS = 2.0
 
 
@@ -117,7 +117,7 @@ def await_hire(world: MPI.Intracomm) -> None:
             raise FpsError(f"it was ended by {heard[0][0]}")
         return world.iprobe(source=0)
 
-    old_handlers = {number: signal.signal(number, note) for number in _STOP_SIGNALS}
+    old_handlers = {number: signal.signal(number, note) for number in STOP_SIGNALS}
     while wait_until(has_word, None) and (crew_size := world.recv(source=0)):
         comm = world.Split(0 if world.rank < crew_size else MPI.UNDEFINED)
         if comm != MPI.COMM_NULL:
