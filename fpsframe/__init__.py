@@ -6,7 +6,7 @@ from .lazy import lazy_names
 from .parameters import param as param
 
 if TYPE_CHECKING:
-    from .calls import call as call
+    from .calls.call import call as call
     from .errors import BadFile as BadFile
     from .errors import BadInput as BadInput
     from .errors import FpsError as FpsError
@@ -56,7 +56,7 @@ if TYPE_CHECKING:
     from .streams.writing import end_update as end_update
 
 _HOMES = {
-    ".calls": ["call"],
+    ".calls.call": ["call"],
     ".errors": ["BadFile", "BadInput", "FpsError", "NotFound", "Refused", "Timeout", "UnknownKey"],
     ".folder": ["shared_folder"],
     ".fps": ["FPS", "remove_fps"],

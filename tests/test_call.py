@@ -59,7 +59,7 @@ def test_a_folder_is_tracked_in_natural_order_to_a_csv_and_a_plot(series, tmp_pa
 @pytest.mark.parametrize("cube", ["cube.fits", "cube.fits.gz", "cube.tif", "cube.npy"])
 @pytest.mark.parametrize("result", ["o.fits", "o.npy", "o.tif"])
 def test_a_cube_is_a_series_in_any_format(series, cube, result, monkeypatch):
-    monkeypatch.setattr("fpsframe.plugins.sources._BATCH_PIXELS", 5 * series[0].size)
+    monkeypatch.setattr("fpsframe.calls.sources._BATCH_PIXELS", 5 * series[0].size)
     write_image(cube, series)
     steps = []
     values = {"sname_in": cube, "sname_ref": "base.tif", "sname_out": result}

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fpsframe.plugins.plots import show_image
+from fpsframe.calls.plots import show_image
 
 from .kernel import Slopes
 

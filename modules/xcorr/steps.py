@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fpsframe import BadInput, Run, Step
-from fpsframe.plugins.plots import show_image
+from fpsframe.calls.plots import show_image
 from fpsframe.streams.rows import read_rows
 from fpsframe.streams.series import Likeness
 

@@ -10,13 +10,14 @@ from ..errors import BadInput, FpsError, Refused, describe
 from ..parameters.param import Value, is_input_stream, is_output_stream
 from ..parameters.schema import Schema, State
 from ..parameters.values import coerce_all
+from ..plugins import conf, registry
+from ..plugins.module import Module
+from ..plugins.needs import Output
 from ..ranks.job import led_ranks
 from ..streams import files
 from ..streams.series import Series
-from . import conf, plots, registry
+from . import plots
 from .destinations import PRINTED, Destinations, Written, named_outputs
-from .module import Module
-from .needs import Output
 from .sources import Sources
 from .work import Result, Work
 

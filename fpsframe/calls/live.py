@@ -1,45 +1,30 @@
-"""`call`: one use of a module with no lasting FPS, where any stream may be a file."""
+"""The call of a module that works in time: a passing FPS, with streams that stand in for files."""
 
 import os
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 
-from . import drafts
-from .errors import BadInput
-from .fps import FPS
-from .leftovers import removing_if_killed
-from .parameters.param import is_input_stream
-from .plugins import once, registry
-from .plugins.destinations import Written
-from .plugins.module import Module
-from .plugins.splitting import require_split
-from .streams import files
-from .streams.catalog import stream_info, stream_path
-from .streams.transfer import load_stream, save_stream
-from .waits import wait_until
+from .. import drafts
+from ..errors import BadInput
+from ..fps import FPS
+from ..leftovers import removing_if_killed
+from ..parameters.param import is_input_stream
+from ..plugins.module import Module
+from ..streams import files
+from ..streams.catalog import stream_info, stream_path
+from ..streams.transfer import load_stream, save_stream
+from ..waits import wait_until
+from .destinations import Written
+from .once import Progress
 
 
 def call(
     module: str | os.PathLike[str],
+    found: Module,
     values: Mapping[str, object],
-    *,
-    plot: str | os.PathLike[str] | None = None,
-    say: Callable[[str], None] = lambda _: None,
-    progress: once.Progress = lambda *_: None,
+    say: Callable[[str], None],
+    progress: Progress,
 ) -> list[Written]:
-    """Do one step, or one for each frame if the first input is a folder or a cube of frames.
-
-    A stream parameter is a file if its value has an image file's ending, and a folder if it has a
-    "/" or names one. A required output that is not given is printed as CSV. A module that works
-    in time, such as `respmat`, runs on live streams until it ends or the call is interrupted.
-    """
-    source = registry.locate(module)
-    found = registry.load(source.target)
-    require_split(source.name, found)
-    if not found.in_time:
-        return once.call(source, found, values, plot, say, progress)
-    if plot:
-        raise BadInput(f"{module} draws no plot")
     with ExitStack() as cleanup:
         name = f"call{os.getpid()}-{os.urandom(2).hex()}"
         cleanup.enter_context(removing_if_killed(name))
@@ -84,7 +69,7 @@ def _stand_ins(
     return streams, saved
 
 
-def _run_to_its_end(fps: FPS, say: Callable[[str], None], progress: once.Progress) -> None:
+def _run_to_its_end(fps: FPS, say: Callable[[str], None], progress: Progress) -> None:
     info, said = fps.processinfo, ""
 
     def has_ended() -> bool:

@@ -9,9 +9,9 @@ from ..errors import BadInput
 from ..formats import WORD
 from ..parameters.block import fill_record
 from ..parameters.schema import State
+from ..plugins.module import Module
+from ..plugins.run import set_up
 from ..streams.series import Series
-from .module import Module
-from .run import set_up
 from .sources import Sources
 
 if TYPE_CHECKING:

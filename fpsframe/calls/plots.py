@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import BadInput
-from .run import Run
+from ..plugins.run import Run
 
 _ENDINGS = (".png", ".svg", ".pdf")
 

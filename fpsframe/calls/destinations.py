@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 
 from .. import drafts
 from ..errors import Refused
+from ..plugins.needs import Output
+from ..plugins.run import Run
 from ..streams import files, stacks, transfer
 from ..streams.catalog import stream_path
 from ..streams.mapping import new_header
 from ..streams.ownership import why_taken
-from .needs import Output
-from .run import Run
 
 PRINTED = "-"  # no stream can have this name
 

@@ -15,11 +15,11 @@ from ..gpu.devices import gpu_number
 from ..native.team import even_shares
 from ..parameters.param import is_input_stream
 from ..parameters.schema import State
+from ..plugins import registry
 from ..ranks.crew import Part
 from ..ranks.hiring import Ranks
 from ..ranks.place import Place
 from ..streams.series import Series
-from . import registry
 from .sources import Sources
 from .work import Result, Work
 
