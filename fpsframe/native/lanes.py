@@ -112,12 +112,6 @@ def at_most(_: Any, value: Any, ceiling: Any) -> Typing:
     return _lanes(value, ceiling), _lanewise(lambda builder, a, b: _chosen(builder, b, a, b, a))
 
 
-@primitive
-def magnitude(_: Any, value: Any) -> Typing:
-    name = f"llvm.fabs.v{LANES}f32"
-    return _lanes(_lanes), _lanewise(lambda builder, a: _llvm(builder, name, _FLOATS, [a]))
-
-
 def _below(builder: Any, count: Any) -> Any:
     return builder.icmp_signed("<", _LANE_NUMBERS, _splat(builder, count))
 
