@@ -6,7 +6,7 @@ import os
 import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -54,15 +54,23 @@ def _grey(pixels: NDArray[Any], channel_axis: int) -> NDArray[Any]:
     return grey
 
 
-def fits_images(units: Any) -> dict[int, Any]:
+def _fits_images(units: Any) -> dict[int, Any]:
     return {n: unit for n, unit in enumerate(units) if unit.is_image and unit.shape}
+
+
+def first_fits_image(path: Path, opened: ExitStack) -> Any:
+    """Its HDU, with no pixel read yet; None if it has none. It is open until `opened` closes."""
+    from astropy.io import fits
+
+    units = opened.enter_context(fits.open(opened.enter_context(path.open("rb")), memmap=False))
+    return next(iter(_fits_images(units).values()), None)
 
 
 def _read_fits(path: Path, part: int | None) -> Image:
     from astropy.io import fits
 
     with open(path, "rb") as file, fits.open(file, memmap=False) as units:
-        images = fits_images(units)
+        images = _fits_images(units)
         if not images or (part is not None and part not in images):
             raise BadFile(f"it has images in HDUs {list(images)}" if images else "it has no image")
         unit = images[min(images) if part is None else part]

@@ -13,10 +13,8 @@ from .series import Likeness, cube_series, frame_files
 
 
 def _fits(path: Path, opened: ExitStack) -> Any:
-    from astropy.io import fits
-
-    units = opened.enter_context(fits.open(opened.enter_context(path.open("rb")), memmap=False))
-    return next((unit.section for unit in files.fits_images(units).values()), None)
+    unit = files.first_fits_image(path, opened)
+    return None if unit is None else unit.section
 
 
 def _tiff(path: Path, opened: ExitStack) -> Any:

@@ -90,10 +90,7 @@ def folder_series(path: Path) -> Series:
 
 
 def _fits_planes(path: Path, opened: ExitStack) -> _Planes | None:
-    from astropy.io import fits
-
-    units = opened.enter_context(fits.open(opened.enter_context(path.open("rb")), memmap=False))
-    unit = next(iter(files.fits_images(units).values()), None)
+    unit = files.first_fits_image(path, opened)
     is_cube = unit is not None and len(unit.shape) == 3
     return _Planes(unit.shape[0], unit.section.__getitem__) if unit and is_cube else None
 
