@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .. import folder
-from ..errors import NotFound
+from ..errors import NotFound, Timeout
 from . import layout
 
 
@@ -55,6 +55,13 @@ def read_layout(descriptor: int, size: int, path: Path) -> tuple[layout.Header, 
 
 def no_such_stream(path: Path) -> NotFound:
     return folder.missing("stream", path, layout.SUFFIX)
+
+
+def no_whole_frame(name: str, seconds: float) -> Timeout:
+    return Timeout(
+        f"stream {name!r} held no whole frame for {seconds:g} s: "
+        "its writer died while writing, or never pauses"
+    )
 
 
 class StreamFile(NamedTuple):

@@ -9,9 +9,9 @@ import os
 import time
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..errors import BadFile, BadInput, Refused, Timeout
+from ..errors import BadFile, BadInput, Refused
 from . import layout
-from .catalog import StreamFile, open_stream_file
+from .catalog import StreamFile, no_whole_frame, open_stream_file
 from .keywords import Commented, Keywords
 
 if TYPE_CHECKING:
@@ -90,8 +90,5 @@ def peek_frame(name: str, plane: int | None = None, timeout: float = 0.2) -> Pee
                 if not flagged.write and counted.cnt0 == before.cnt0:
                     return Peek(pixels, before.cnt0, index if len(shape) == 3 else None)
             if time.monotonic() > deadline:
-                raise Timeout(
-                    f"stream {name!r} held no whole frame for {timeout:g} s: "
-                    "its writer died while writing, or never pauses"
-                )
+                raise no_whole_frame(name, timeout)
             time.sleep(_RETRY_SECONDS)

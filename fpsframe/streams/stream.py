@@ -167,10 +167,7 @@ class Stream:
         mapping = self._current()
         frame = np.empty(mapping.shape, mapping.dtype)
         if reading.take(mapping.address, frame.ctypes.data, int(timeout * SECOND)) == reading.TORN:
-            raise Timeout(
-                f"stream {self.name!r} held no whole frame for {timeout:g} s: "
-                "its writer died while writing, or never pauses"
-            )
+            raise catalog.no_whole_frame(self.name, timeout)
         return frame
 
     def wait(self, timeout: float | None = None, *, spin: bool = False) -> NDArray[Any]:
