@@ -11,7 +11,7 @@ from ..parameters.block import fps_names
 from ..parameters.param import Value
 from ..parameters.saved import given_values
 from ..plugins.chains import AFTER
-from ..streams.catalog import remove_streams, stream_info, stream_names, stream_path
+from ..streams.catalog import has_stream, remove_streams, stream_info, stream_names, stream_path
 from ..streams.ownership import why_taken
 from ..streams.stream import Stream
 from ..streams.transfer import put
@@ -61,7 +61,7 @@ def retire(
     for name in (name for name in streams if name not in spare):
         if reason := why_taken(stream_path(name)) or _why_needed(name):
             say(f"kept stream {name}: {reason}")
-        elif name in stream_names():
+        elif has_stream(name):
             stream_path(name).unlink()
             say(f"removed stream {name}")
         ledger.streams = [other for other in ledger.streams if other != name]
@@ -156,7 +156,7 @@ class Changes:
         resized = (
             name
             for name, stream in self._plan.streams.items()
-            if name in stream_names() and not stream.fits(stream_info(name))
+            if has_stream(name) and not stream.fits(stream_info(name))
         )
         locked = (k for k in self._differences(planned, fps) if not planned.module.params[k].live)
         return any(locked) or any(n in planned.values.values() for n in resized)
@@ -170,7 +170,7 @@ class Changes:
     def _provide(self, name: str, planned: PlannedStream) -> None:
         wanted, image = planned
         undo: Callable[[], object] = stream_path(name).unlink
-        if name in stream_names():
+        if has_stream(name):
             old = Stream(name)
             if planned.fits(stream_info(name)) and (
                 not image or writer_of(self._plan, name) or same_pixels(old.read(), image.data)

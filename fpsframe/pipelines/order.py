@@ -7,7 +7,7 @@ from ..errors import FpsError, NotFound
 from ..parameters.block import fps_names
 from ..plugins import conf
 from ..plugins.chains import AFTER
-from ..streams.catalog import StreamInfo, stream_info, stream_names
+from ..streams.catalog import StreamInfo, has_stream, stream_info, stream_names
 from .plan import Plan, PlannedFps, Reasons
 
 
@@ -38,7 +38,7 @@ def check_together(plan: Plan, reasons: Reasons) -> None:
         later = {AFTER} if fps.values.get(AFTER) in plan.fps else set()
         for key, name in fps.inputs.items():
             writer = writer_of(plan, name)
-            if writer and name not in plan.streams and (writer.starts or name in stream_names()):
+            if writer and name not in plan.streams and (writer.starts or has_stream(name)):
                 later.add(key)
         values = fps.module.schema(fps.source).with_defaults(fps.values)
         found = conf.check(fps.module.params, values, fps.module.conf_function, look_up).findings

@@ -7,7 +7,7 @@ from pathlib import Path
 from ..errors import BadInput, NotFound
 from ..fps import FPS
 from ..parameters.block import fps_names
-from ..streams.catalog import stream_info, stream_names, stream_path
+from ..streams.catalog import has_stream, stream_info, stream_path
 from ..streams.ownership import why_unreplaceable
 from ..streams.stream import Stream
 from .changes import Changes, Say, retire
@@ -52,7 +52,7 @@ def _check_against_present(plan: Plan, ledger: Ledger, reasons: Reasons) -> None
         wanted, image = planned
         if reason := why_unreplaceable(stream_path(name)):
             reasons.append(f"stream {name}: {reason}")
-        elif name in stream_names() and name not in ledger.streams:
+        elif has_stream(name) and name not in ledger.streams:
             found = stream_info(name)
             if not planned.fits(found):
                 shapes = f"{found.dtype} {found.shape}, not {wanted.dtype} {wanted.shape}"

@@ -44,6 +44,11 @@ def stream_names() -> list[str]:
     return [name for name in names if not name.endswith("_tmpcreate")]  # milk's drafts
 
 
+def has_stream(name: str) -> bool:
+    """Whether the name is taken, even by a file that cannot be opened."""
+    return os.path.lexists(stream_path(name))
+
+
 def opened_stream(path: Path, flags: int) -> AbstractContextManager[tuple[int, os.stat_result]]:
     """A stream's file, which may be a link to another's."""
     return folder.opened(folder.behind_links(path), flags | os.O_NOFOLLOW)
