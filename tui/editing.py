@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import fpsframe
 from fpsframe import FPS, as_text, wording
-from fpsframe.parameters.param import INTEGER_RANGES, PATH_TYPES, REAL_TYPES, Param, Value
+from fpsframe.parameters.param import INTEGER_RANGES, NUMBER_TYPES, PATH_TYPES, Param, Value
 
 from . import look
 from .look import Span
@@ -42,7 +42,7 @@ def why_locked(param: Param, loop: Loop) -> str:
 
 
 def is_number(param: Param) -> bool:
-    return param.type in (*INTEGER_RANGES, *REAL_TYPES) and not param.choices
+    return param.type in NUMBER_TYPES and not param.choices
 
 
 def described(param: Param) -> str:

@@ -1,7 +1,7 @@
 """Declaring parameters. Each function gives a `Param` of one of milk's types."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple, TypedDict, Unpack
+from typing import Literal, NamedTuple, TypedDict, Unpack, get_args
 
 Value = bool | int | float | str
 IntegerType = Literal["INT32", "UINT32", "INT64", "UINT64", "PID"]
@@ -15,8 +15,10 @@ INTEGER_RANGES = {
     "PID": (0, 2**31 - 1),
 }
 REAL_TYPES = ("FLOAT32", "FLOAT64", "TIMESPEC")
-PATH_TYPES = ("FILENAME", "FITSFILENAME", "EXECFILENAME", "DIRNAME")
+NUMBER_TYPES = (*INTEGER_RANGES, *REAL_TYPES)
+PATH_TYPES: tuple[str, ...] = get_args(PathType)
 _TEXT_TYPES = ("STRING", "STREAMNAME", "FPSNAME", *PATH_TYPES)
+TYPES = (*NUMBER_TYPES, "ONOFF", *_TEXT_TYPES)
 
 
 class Param(NamedTuple):
@@ -42,11 +44,10 @@ class Param(NamedTuple):
 
 def is_well_formed(param: Param) -> bool:
     """Whether each field has its type. A block may hold anything."""
-    is_number = param.type in INTEGER_RANGES or param.type in REAL_TYPES
     texts = (param.description, param.unit, *param.choices)
     flags = (param.live, param.visible, param.required, param.must_exist, param.action)
     return (
-        (is_number or param.type in ("ONOFF", *_TEXT_TYPES))
+        param.type in TYPES
         and isinstance(param.default, int | float | str)
         and all(isinstance(text, str) for text in texts)
         and all(isinstance(limit, int | float | None) for limit in (param.min, param.max))

@@ -11,22 +11,13 @@ import tomli_w
 
 from .. import drafts
 from ..errors import BadFile
-from .param import INTEGER_RANGES, PATH_TYPES, REAL_TYPES, Param, Value
+from .param import TYPES, Param, Value
 from .schema import Schema
 from .values import as_text
 
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 8 * 2**20
 _OURS = "fpsframe"
-_MILK_TYPES = {
-    *INTEGER_RANGES,
-    *REAL_TYPES,
-    *PATH_TYPES,
-    "STREAMNAME",
-    "STRING",
-    "ONOFF",
-    "FPSNAME",
-}
 _MILK_UNSET = re.compile(r"null(stream|string|fname|fits|exec|dir)?", re.IGNORECASE)
 
 File = str | os.PathLike[str]
@@ -154,7 +145,7 @@ def read_milks(
         if not name or name.startswith("#"):
             continue
         owner, _, given = name.partition(".")
-        if not given or kind.upper() not in _MILK_TYPES:
+        if not given or kind.upper() not in TYPES:
             reasons.append(f"line {number} is not FPS.KEY TYPE VALUE: {line.strip()[:60]!r}")
             continue
         owners.add(owner.lower())
