@@ -33,12 +33,7 @@ class Work:
         sources.record = fill_record(schema, state, bytearray(schema.record.size + WORD), 0)
         self.series, self._batches = series, module.batches and series and len(series.shape) == 2
         self.run, step = set_up(module, state.values, sources, ranks)
-        self.close = step.close
-        try:
-            self._calls = step.bind(sources.record)
-        except BaseException:
-            step.close()
-            raise
+        self._calls, self.close = step.bind(sources.record), step.close
         self.growing = [out.array for out in self.run.outputs if out.published == "each step"]
 
     def frame_shape(self, output: NDArray[Any]) -> tuple[int, ...]:

@@ -29,12 +29,7 @@ def _version(stream: StreamInfo) -> tuple[int, ...]:
 
 class BoundStep:
     def __init__(self, step: Step, record: ctypes.Structure) -> None:
-        self.close = step.close
-        try:
-            self._bounds = step.bind(record)
-        except BaseException:
-            step.close()
-            raise
+        self._bounds, self.close = step.bind(record), step.close
         self._calls = (ctypes.c_int64 * (len(self._bounds) + 1))(*(b.address for b in self._bounds))
         self.address = ctypes.addressof(self._calls)
 

@@ -29,7 +29,12 @@ class Step:
         return self
 
     def bind(self, record: ctypes.Structure) -> list[Bound]:
-        return [Bound(function, record, *arguments) for function, arguments in self.calls]
+        """A step that cannot be bound is closed."""
+        try:
+            return [Bound(function, record, *arguments) for function, arguments in self.calls]
+        except BaseException:
+            self.close()
+            raise
 
     def close(self) -> None:
         while self.resources:
