@@ -328,6 +328,24 @@ def test_a_live_value_that_run_cannot_use_is_put_back(start, cam):
     assert (loop["a"], answer(cam, out, 0)) == (2, 2)
 
 
+def test_a_step_that_cannot_be_given_its_streams_is_closed(start):
+    run = """
+    @module.run
+    def run(run):
+        from types import SimpleNamespace
+
+        a = run["a"]
+        run.output("sname_out", 1)
+        return Step(lambda p: None).holding(SimpleNamespace(close=lambda: print("closed", a)))
+    """
+    tick = Stream.create("tick", 1)
+    loop, _ = start(run, **{"procinfo.triggersname": "tick"})
+    tick.remove()
+    loop["a"] = 5
+    until(lambda: "put a back" in loop.log())
+    assert [line for line in loop.log().splitlines() if line.startswith("closed")] == ["closed 5.0"]
+
+
 def test_a_resized_calibration_is_refused_even_without_a_conf(start, cam):
     Stream.create("dark", data=np.ones(cam.shape))
     run = """

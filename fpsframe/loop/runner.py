@@ -102,9 +102,9 @@ class Runner:
         if old:
             old.settle()
         run, step = set_up(self.module, self._block.state.values, self, led_ranks())
-        program = Program(self.module, run, step, self, self._stage)
         with ExitStack() as undo:
-            undo.callback(program.close)
+            undo.callback(step.close)
+            program = Program(self.module, run, step, self, self._stage)
             program.wire(self.outputs)
             undo.pop_all()
         if old and old.taps and program.taps:
