@@ -176,8 +176,7 @@ class Run:
 
         `table(array)` gives it as named columns, for CSV.
         """
-        new_header(shape, dtype)  # refuses what no stream can hold
-        array = aligned_zeros(tuple(np.atleast_1d(shape)), dtype)
+        array = _blank_frame(shape, dtype)
         return self._declared(Output(key, suffix, array, "each step", Port(), table)).array
 
     def constant(self, key: str, suffix: str, array: NDArray[Any]) -> None:
@@ -187,8 +186,7 @@ class Run:
 
     def result(self, key: str, shape: tuple[int, ...], suffix: str = "") -> NDArray[np.float32]:
         """An output that is published when the `job` is done, and not if it is cut short."""
-        new_header(shape, np.float32)
-        array = aligned_zeros(shape, np.float32)
+        array = _blank_frame(shape, np.float32)
         return self._declared(Output(key, suffix, array, "at the end", Port())).array
 
     def store(self, key: str, array: NDArray[Any], *, or_beside: str) -> None:
@@ -303,6 +301,11 @@ class Run:
     def say(self, text: str) -> None:
         """Show a message in `fps ps`, and log it."""
         self._host.say(text)
+
+
+def _blank_frame(shape: int | Sequence[int], dtype: DTypeLike) -> NDArray[Any]:
+    new_header(shape, dtype)  # refuses what no stream can hold
+    return aligned_zeros(tuple(np.atleast_1d(shape)), dtype)
 
 
 def set_up(
