@@ -13,5 +13,4 @@ def tell_when_it_grows(run: Run, counter: str, what: str) -> None:
             run.say(f"{count} {what}")
         told = count
 
-    tell.__qualname__ += counter  # a watcher takes the place of its namesake
     run.watch(tell)

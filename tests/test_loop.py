@@ -314,6 +314,30 @@ def test_a_step_built_again_keeps_its_outputs_and_all_its_follow_ups(start, cam)
     until(lambda: loop["calls"] == 2)
 
 
+def test_every_watcher_is_called_until_its_step_is_built_again(start):
+    matrix = Stream.create("matrix", data=[1])
+    run = """
+    @module.run
+    def run(run):
+        from functools import partial
+
+        def build(factor):
+            run.watch(partial(print, "factor", factor[0]))
+            return Step(lambda p: None)
+
+        run.output("sname_out", 1)
+        run.watch(lambda: print("first"))
+        run.watch(lambda: print("second"))
+        return run.prepared(build, "dark")
+    """
+    loop, _ = start(run, dark="matrix")
+    until(lambda: "factor 1" in loop.log())
+    matrix.write([2])
+    until(lambda: loop.log().count("factor 2") >= 2)
+    one_round = loop.log().split("factor 2\n")[1].splitlines()
+    assert [line for line in one_round if "adopted" not in line] == ["first", "second"]
+
+
 def test_a_live_value_that_run_cannot_use_is_put_back(start, cam):
     run = """
     @module.run

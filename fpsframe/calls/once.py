@@ -138,7 +138,7 @@ def _write(
                 raise BadInput(f"frame {label} gave no result, and {array.dtype} has no NaN")
             add(label, array if measured else np.full_like(array, np.nan))
         progress(index + 1, series.count)
-    for watcher in work.run.watchers.values():
+    for watcher in work.run.watchers:
         watcher()
     if not usable:
         raise BadInput("the module gave no result for this input, so nothing was written")

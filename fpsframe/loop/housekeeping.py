@@ -38,7 +38,7 @@ class Housekeeping:
         program.rebuild_if_rewritten()
         self.share_seat(wants_seat)
         self._report_overruns()
-        for watcher in program.run.watchers.values():
+        for watcher in program.run.watchers:
             watcher()
         if program.run.errands or program.run.is_outdated:
             self._stage.interrupt = True

@@ -46,7 +46,7 @@ class Run:
         self.keys_read: set[str] = set()
         self.inputs: list[Input] = []
         self.outputs: list[Output] = []
-        self.watchers: dict[str, Callable[[], None]] = {}
+        self.watchers: list[Callable[[], None]] = []
         self.actions: dict[str, Callable[[], bool | None]] = {}
         self.drawing: Callable[[Any], None] | None = None
         self.is_set_up = False
@@ -282,8 +282,12 @@ class Run:
         self.drawing = draw
 
     def watch(self, watcher: Callable[[], None]) -> None:
-        """Call this about ten times a second, in another thread, in place of its namesake."""
-        self.watchers = self.watchers | {watcher.__qualname__: watcher}
+        """Call this about ten times a second, in another thread.
+
+        When a `prepared` step is built again, its watcher takes the place of its namesake.
+        """
+        replaced = _name_of(watcher) if self.is_set_up else None
+        self.watchers = [*(old for old in self.watchers if _name_of(old) != replaced), watcher]
 
     def current(self, key: str) -> Any:
         """A number, switch or choice as it stands for the step now."""
@@ -301,6 +305,12 @@ class Run:
     def say(self, text: str) -> None:
         """Show a message in `fps ps`, and log it."""
         self._host.say(text)
+
+
+def _name_of(function: Callable[..., object]) -> str:
+    """A `partial` goes by its function's."""
+    function = getattr(function, "func", function)
+    return getattr(function, "__qualname__", type(function).__qualname__)
 
 
 def _blank_frame(shape: int | Sequence[int], dtype: DTypeLike) -> NDArray[Any]:
