@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from fpsframe import BadInput, Run, Step, compiled
 
-from ..counting import tell_when_it_grows
+from ..counting import tell_when_it_grows, when_it_grows
 from ..finite import all_finite
 from .geometry import Geometry
 from .kernel import MVM, apply, working_dtype
@@ -135,12 +135,8 @@ def watch_rejected(run: Run, why: str) -> None:
 
 
 def _watch_missed(run: Run) -> None:
-    known = run.status.missed
+    def warn(missed: int) -> None:
+        if run.current("option.semwarn"):
+            run.say(f"frames queue up faster than they are done: {missed} missed so far")
 
-    def report() -> None:
-        nonlocal known
-        before, known = known, run.status.missed
-        if known > before and run.current("option.semwarn"):
-            run.say(f"frames queue up faster than they are done: {known} missed so far")
-
-    run.watch(report)
+    when_it_grows(run, lambda: run.status.missed, warn)
