@@ -82,6 +82,20 @@ def test_a_restart_goes_on_from_the_last_commands_and_a_lower_limit_needs_no_fra
     assert out.wait(20).tolist() == [-0.25, -0.125]
 
 
+def test_a_limit_that_keeps_being_lowered_needs_no_frame_either():
+    errors = Stream.create("errors", 1)
+    loop, out = started("modalfilter", {"sname_in": "errors", "loopgain": 1, "loopON": True})
+    assert answer(errors, out, -1) == 1
+
+    def has_clipped_twice():
+        loop["looplimit"] *= 0.999
+        return out.cnt0 > 2
+
+    until(has_clipped_twice)
+    loop["looplimit"] = 2**-20
+    until(lambda: out.read() == 2**-20)
+
+
 def test_the_integrator_keeps_the_shape_of_a_mirrors_channel():
     Stream.create("errors", (1, 12))
     Stream.create("out", (3, 4))

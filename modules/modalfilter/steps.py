@@ -78,7 +78,7 @@ def _enforce_limit_when_idle(run: Run, factors: _Factors, state: Vector, out: An
     def watch_limit() -> None:
         nonlocal rounds_beyond
         rounds_beyond = rounds_beyond + 1 if np.any(np.abs(state) > limits()) else 0
-        if rounds_beyond == _IDLE_ROUNDS:
+        if rounds_beyond >= _IDLE_ROUNDS:
             run.between_frames(clip)
 
     run.watch(watch_limit)
