@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import tomllib
 
 import numpy as np
 import pytest
@@ -191,6 +192,14 @@ def test_a_snapshot_brings_the_same_system_back(bring, home, folder):
     fps("up", home / "now.toml")
     assert {name: FPS(name).snapshot().values for name in fpsframe.fps_names()} == before
     assert (result(), pids()["s"] == pids()["m"], pids()["idle $one"]) == (wanted, True, None)
+
+
+def test_a_stopped_spare_does_not_turn_a_loops_output_into_a_calibration(bring, home):
+    bring()
+    FPS.create("spare", home / "scale.py", {"sname_in": "cam", "sname_out": "mid"})
+    write_snapshot(home / "now.toml")
+    streams = tomllib.loads((home / "now.toml").read_text())["streams"]
+    assert [name for name, declared in streams.items() if "file" in declared] == ["modes"]
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -61,9 +62,9 @@ def write_snapshot(
     views, existing = [fps.snapshot() for fps in handles], set(stream_names())
     # One that waits for its restart is meant to run.
     runs = [fps.processinfo.is_live or bool(fps.processinfo.record.keeper()) for fps in handles]
-    written = {name: live for view, live in zip(views, runs, strict=True) for name in view.outputs}
-    triggers = {view.trigger for view, live in zip(views, runs, strict=True) if live}
-    flowing = {name for name in existing if written.get(name, name in triggers)}
+    running = list(compress(views, runs))
+    from_outside = {view.trigger for view in running} - {n for view in views for n in view.outputs}
+    flowing = from_outside | {name for view in running for name in view.outputs}
     whole: dict[str, Any] = {"format": FORMAT_VERSION, "streams": {}, "fps": {}}
     with drafts.replacing(file) as draft:
         path = draft.with_name(Path(file).name)
