@@ -314,6 +314,30 @@ def test_a_step_built_again_keeps_its_outputs_and_all_its_follow_ups(start, cam)
     until(lambda: loop["calls"] == 2)
 
 
+def test_every_watcher_is_called_until_its_step_is_built_again(start):
+    matrix = Stream.create("matrix", data=[1])
+    run = """
+    @module.run
+    def run(run):
+        from functools import partial
+
+        def build(factor):
+            run.watch(partial(print, "factor", factor[0]))
+            return Step(lambda p: None)
+
+        run.output("sname_out", 1)
+        run.watch(lambda: print("first"))
+        run.watch(lambda: print("second"))
+        return run.prepared(build, "dark")
+    """
+    loop, _ = start(run, dark="matrix")
+    until(lambda: "factor 1" in loop.log())
+    matrix.write([2])
+    until(lambda: loop.log().count("factor 2") >= 2)
+    one_round = loop.log().split("factor 2\n")[1].splitlines()
+    assert [line for line in one_round if "adopted" not in line] == ["first", "second"]
+
+
 def test_a_live_value_that_run_cannot_use_is_put_back(start, cam):
     run = """
     @module.run
@@ -326,6 +350,24 @@ def test_a_live_value_that_run_cannot_use_is_put_back(start, cam):
     loop["a"] = 5
     until(lambda: "put a back: ValueError" in loop.processinfo.message)
     assert (loop["a"], answer(cam, out, 0)) == (2, 2)
+
+
+def test_a_step_that_cannot_be_given_its_streams_is_closed(start):
+    run = """
+    @module.run
+    def run(run):
+        from types import SimpleNamespace
+
+        a = run["a"]
+        run.output("sname_out", 1)
+        return Step(lambda p: None).holding(SimpleNamespace(close=lambda: print("closed", a)))
+    """
+    tick = Stream.create("tick", 1)
+    loop, _ = start(run, **{"procinfo.triggersname": "tick"})
+    tick.remove()
+    loop["a"] = 5
+    until(lambda: "put a back" in loop.log())
+    assert [line for line in loop.log().splitlines() if line.startswith("closed")] == ["closed 5.0"]
 
 
 def test_a_resized_calibration_is_refused_even_without_a_conf(start, cam):

@@ -9,24 +9,15 @@ from typing import Any, NamedTuple
 
 import tomli_w
 
-from .. import folder
+from .. import drafts
 from ..errors import BadFile
-from .param import INTEGER_RANGES, PATH_TYPES, REAL_TYPES, Param, Value
+from .param import TYPES, Param, Value
 from .schema import Schema
 from .values import as_text
 
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 8 * 2**20
 _OURS = "fpsframe"
-_MILK_TYPES = {
-    *INTEGER_RANGES,
-    *REAL_TYPES,
-    *PATH_TYPES,
-    "STREAMNAME",
-    "STRING",
-    "ONOFF",
-    "FPSNAME",
-}
 _MILK_UNSET = re.compile(r"null(stream|string|fname|fits|exec|dir)?", re.IGNORECASE)
 
 File = str | os.PathLike[str]
@@ -72,7 +63,7 @@ def write(file: File, name: str, module: str, schema: Schema, values: Mapping[st
         text = _as_milks(name, schema, given)
     else:
         text = tomli_w.dumps({_OURS: {"format": FORMAT_VERSION, "module": module}} | nested(given))
-    with folder.replacing(file) as draft:
+    with drafts.replacing(file) as draft:
         draft.write_text(text, encoding="utf-8")
 
 
@@ -154,7 +145,7 @@ def read_milks(
         if not name or name.startswith("#"):
             continue
         owner, _, given = name.partition(".")
-        if not given or kind.upper() not in _MILK_TYPES:
+        if not given or kind.upper() not in TYPES:
             reasons.append(f"line {number} is not FPS.KEY TYPE VALUE: {line.strip()[:60]!r}")
             continue
         owners.add(owner.lower())

@@ -46,7 +46,7 @@ class Run:
         self.keys_read: set[str] = set()
         self.inputs: list[Input] = []
         self.outputs: list[Output] = []
-        self.watchers: dict[str, Callable[[], None]] = {}
+        self.watchers: list[Callable[[], None]] = []
         self.actions: dict[str, Callable[[], bool | None]] = {}
         self.drawing: Callable[[Any], None] | None = None
         self.is_set_up = False
@@ -176,8 +176,7 @@ class Run:
 
         `table(array)` gives it as named columns, for CSV.
         """
-        new_header(shape, dtype)  # refuses what no stream can hold
-        array = aligned_zeros(tuple(np.atleast_1d(shape)), dtype)
+        array = _blank_frame(shape, dtype)
         return self._declared(Output(key, suffix, array, "each step", Port(), table)).array
 
     def constant(self, key: str, suffix: str, array: NDArray[Any]) -> None:
@@ -187,8 +186,7 @@ class Run:
 
     def result(self, key: str, shape: tuple[int, ...], suffix: str = "") -> NDArray[np.float32]:
         """An output that is published when the `job` is done, and not if it is cut short."""
-        new_header(shape, np.float32)
-        array = aligned_zeros(shape, np.float32)
+        array = _blank_frame(shape, np.float32)
         return self._declared(Output(key, suffix, array, "at the end", Port())).array
 
     def store(self, key: str, array: NDArray[Any], *, or_beside: str) -> None:
@@ -284,8 +282,12 @@ class Run:
         self.drawing = draw
 
     def watch(self, watcher: Callable[[], None]) -> None:
-        """Call this about ten times a second, in another thread, in place of its namesake."""
-        self.watchers = self.watchers | {watcher.__qualname__: watcher}
+        """Call this about ten times a second, in another thread.
+
+        When a `prepared` step is built again, its watcher takes the place of its namesake.
+        """
+        replaced = _name_of(watcher) if self.is_set_up else None
+        self.watchers = [*(old for old in self.watchers if _name_of(old) != replaced), watcher]
 
     def current(self, key: str) -> Any:
         """A number, switch or choice as it stands for the step now."""
@@ -303,6 +305,17 @@ class Run:
     def say(self, text: str) -> None:
         """Show a message in `fps ps`, and log it."""
         self._host.say(text)
+
+
+def _name_of(function: Callable[..., object]) -> str:
+    """A `partial` goes by its function's."""
+    function = getattr(function, "func", function)
+    return getattr(function, "__qualname__", type(function).__qualname__)
+
+
+def _blank_frame(shape: int | Sequence[int], dtype: DTypeLike) -> NDArray[Any]:
+    new_header(shape, dtype)  # refuses what no stream can hold
+    return aligned_zeros(tuple(np.atleast_1d(shape)), dtype)
 
 
 def set_up(

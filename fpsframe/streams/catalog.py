@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .. import folder
-from ..errors import NotFound
+from ..errors import NotFound, Timeout
 from . import layout
 
 
@@ -44,6 +44,11 @@ def stream_names() -> list[str]:
     return [name for name in names if not name.endswith("_tmpcreate")]  # milk's drafts
 
 
+def has_stream(name: str) -> bool:
+    """Whether the name is taken, even by a file that cannot be opened."""
+    return os.path.lexists(stream_path(name))
+
+
 def opened_stream(path: Path, flags: int) -> AbstractContextManager[tuple[int, os.stat_result]]:
     """A stream's file, which may be a link to another's."""
     return folder.opened(folder.behind_links(path), flags | os.O_NOFOLLOW)
@@ -55,6 +60,13 @@ def read_layout(descriptor: int, size: int, path: Path) -> tuple[layout.Header, 
 
 def no_such_stream(path: Path) -> NotFound:
     return folder.missing("stream", path, layout.SUFFIX)
+
+
+def no_whole_frame(name: str, seconds: float) -> Timeout:
+    return Timeout(
+        f"stream {name!r} held no whole frame for {seconds:g} s: "
+        "its writer died while writing, or never pauses"
+    )
 
 
 class StreamFile(NamedTuple):

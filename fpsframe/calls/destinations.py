@@ -10,14 +10,14 @@ from typing import Any, NamedTuple, TextIO
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import folder
+from .. import drafts
 from ..errors import Refused
+from ..plugins.needs import Output
+from ..plugins.run import Run
 from ..streams import files, stacks, transfer
 from ..streams.catalog import stream_path
 from ..streams.mapping import new_header
 from ..streams.ownership import why_taken
-from .needs import Output
-from .run import Run
 
 PRINTED = "-"  # no stream can have this name
 
@@ -95,7 +95,7 @@ class Destinations(ExitStack):
             shutil.copyfileobj(self._printed, sys.stdout)
 
     def draft(self, file: str) -> Any:
-        return self._drafts.enter_context(folder.replacing(file))
+        return self._drafts.enter_context(drafts.replacing(file))
 
     def open(
         self, name: str, output: Output, shape: tuple[int, ...], count: int | None

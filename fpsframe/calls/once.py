@@ -10,13 +10,14 @@ from ..errors import BadInput, FpsError, Refused, describe
 from ..parameters.param import Value, is_input_stream, is_output_stream
 from ..parameters.schema import Schema, State
 from ..parameters.values import coerce_all
+from ..plugins import conf, registry
+from ..plugins.module import Module
+from ..plugins.needs import Output
 from ..ranks.job import led_ranks
 from ..streams import files
 from ..streams.series import Series
-from . import conf, plots, registry
+from . import plots
 from .destinations import PRINTED, Destinations, Written, named_outputs
-from .module import Module
-from .needs import Output
 from .sources import Sources
 from .work import Result, Work
 
@@ -137,7 +138,7 @@ def _write(
                 raise BadInput(f"frame {label} gave no result, and {array.dtype} has no NaN")
             add(label, array if measured else np.full_like(array, np.nan))
         progress(index + 1, series.count)
-    for watcher in work.run.watchers.values():
+    for watcher in work.run.watchers:
         watcher()
     if not usable:
         raise BadInput("the module gave no result for this input, so nothing was written")
