@@ -14,13 +14,13 @@ from fpsframe.native.memory import aligned_zeros
 _FLOPS_A_TURN = 8 * 2 * lanes.LANES
 
 
-@compiled
+@compiled(checked=False)
 def _add(flat: Any, at: int, sums: Any) -> Any:
     lanes.prefetch(flat, at + 1024)
     return sums + lanes.load(flat, at)
 
 
-@compiled
+@compiled(checked=False)
 def read(flat: Any, out: Any, repeats: int) -> None:
     """Every byte is read, and no more is done."""
     for _ in range(repeats):
@@ -35,7 +35,7 @@ def reading(size: int, repeats: int) -> Callable[[], None]:
     return partial(read, aligned_zeros(size // 4, np.float32), np.zeros(1, np.float32), repeats)
 
 
-@compiled
+@compiled(checked=False)
 def _multiply_and_add(turns: int, x: float) -> Any:
     factor = lanes.full(x)
     a, b, c, d = factor + 1, factor + 2, factor + 3, factor + 4

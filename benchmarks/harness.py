@@ -66,7 +66,7 @@ def resident_mib(pid: int) -> float:
     )
 
 
-@compiled
+@compiled(checked=False)
 def wait_for_turn(moment: int) -> None:
     """As a camera driver would: asleep, but on time."""
     sleep_until(moment - 150 * MICROSECOND)
@@ -74,7 +74,7 @@ def wait_for_turn(moment: int) -> None:
         pass
 
 
-@compiled
+@compiled(checked=False)
 def _drive(
     source: int, sink: int, frames: Any, outputs: Any, period: int, manner: int, times: Any
 ) -> None:

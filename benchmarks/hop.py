@@ -52,7 +52,7 @@ class _Counter(ctypes.Structure):
 _counter_at = viewer(_Counter)
 
 
-@compiled
+@compiled(checked=False)
 def _send(box: int, spin: int, count: int, frame: Any) -> None:
     copy_bytes(box + PIXELS, frame.ctypes.data, frame.nbytes)
     if spin:
@@ -61,7 +61,7 @@ def _send(box: int, spin: int, count: int, frame: Any) -> None:
         sem_post(box)
 
 
-@compiled
+@compiled(checked=False)
 def _receive(box: int, spin: int, count: int, frame: Any) -> None:
     if spin:
         while load(_counter_at(box), "frames") <= count:
@@ -71,19 +71,19 @@ def _receive(box: int, spin: int, count: int, frame: Any) -> None:
     copy_bytes(frame.ctypes.data, box + PIXELS, frame.nbytes)
 
 
-@compiled
+@compiled(checked=False)
 def _bare_relay(there: int, back: int, spin: int, frame: Any, frames: int) -> None:
     for count in range(frames):
         _receive(there, spin, count, frame)
         _send(back, spin, count, frame)
 
 
-@compiled
+@compiled(checked=False)
 def _open(box: int) -> None:
     sem_init(box, 1, 0)
 
 
-@compiled
+@compiled(checked=False)
 def _bare_drive(there: int, back: int, spin: int, frames: Any, outputs: Any, times: Any) -> None:
     start = monotonic()
     for count in range(len(times)):

@@ -60,7 +60,7 @@ def bare(pusher: Any, orders: Connection, frames: Any, count: int, period: int, 
     return (np.array(orders.recv()) - departures) / 1000
 
 
-@compiled
+@compiled(checked=False)
 def _drive(source: int, mirror: int, frames: Any, period: int, times: Any) -> None:
     """It looks at the mirror only when the next frame is nearly due, and so disturbs nothing."""
     start, sent, copy = monotonic(), port_at(source), port_at(mirror)

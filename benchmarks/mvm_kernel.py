@@ -19,13 +19,13 @@ ROUNDS = 9
 MASKED_SHARE = 0.35
 
 
-@compiled
+@compiled(checked=False)
 def _ours(plan: int, x: Any, out: Any, repeats: int) -> None:
     for _ in range(repeats):
         apply(plan, x, 1.0, out)
 
 
-@compiled
+@compiled(checked=False)
 def _openblas(modes: Any, x: Any, out: Any, repeats: int) -> None:
     for _ in range(repeats):
         np.dot(modes, x, out)

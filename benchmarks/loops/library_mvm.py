@@ -28,12 +28,12 @@ module = Module(
 )
 
 
-@compiled
+@compiled(checked=False)
 def with_openblas(p: Any, modes: Any, frame: Any, out: Any) -> None:
     np.dot(modes, frame, out)
 
 
-@compiled
+@compiled(checked=False)
 def with_cublas(
     p: Any, calls: Any, card: Any, scalars: Any, frame: Any, ref: Any, out: Any
 ) -> None:

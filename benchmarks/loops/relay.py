@@ -10,7 +10,7 @@ module = Module(
 )
 
 
-@compiled
+@compiled(checked=False)
 def step(p: Any, frame: Any, out: Any) -> None:
     for i in range(frame.size):
         out[i] = frame[i]

@@ -18,7 +18,7 @@ from fpsframe.ranks.place import Place
 FRAMES = 10_000
 
 
-@compiled
+@compiled(checked=False)
 def _copy(x: Any, y: Any) -> None:
     for index in range(len(y)):
         y[index] = x[index]

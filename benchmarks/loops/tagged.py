@@ -27,7 +27,7 @@ def conf(conf):
         time.sleep(0.002)  # under the writers' lock, so that signals land there too
 
 
-@compiled
+@compiled(checked=False)
 def step(p, frame, out):
     unlike = 0
     for i in range(frame.size):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 
 from .. import drafts
-from ..errors import BadInput
+from ..errors import BadInput, FpsError
 from ..fps import FPS
 from ..leftovers import removing_if_killed
 from ..parameters.param import is_input_stream
@@ -29,9 +29,13 @@ def call(
         name = f"call{os.getpid()}-{os.urandom(2).hex()}"
         cleanup.enter_context(removing_if_killed(name))
         streams, saved = _stand_ins(name, module, found, values, cleanup)
-        fps = FPS.create(name, module, {**values, **streams})
-        cleanup.callback(fps.remove, force=True)
-        _run_to_its_end(fps, say, progress)
+        try:
+            fps = FPS.create(name, module, {**values, **streams})
+            cleanup.callback(fps.remove, force=True)
+            _run_to_its_end(fps, say, progress)
+        except FpsError as error:
+            error.summary = error.summary.replace(name, os.fspath(module))  # the name they know
+            raise
         for stream, file in saved.items():
             save_stream(stream, file)
         infos = {file: stream_info(stream) for stream, file in saved.items()}

@@ -21,6 +21,11 @@ from .destinations import PRINTED, Destinations, Written, named_outputs
 from .sources import Sources
 from .work import Result, Work
 
+_OTHER_FILES = (
+    *(".xlsx", ".xls", ".ods", ".tsv", ".json", ".mat", ".h5", ".hdf5", ".npz", ".dat"),
+    *(".jpg", ".jpeg", ".pdf", ".svg"),
+)
+
 Progress = Callable[[int, int], None]
 
 
@@ -63,6 +68,8 @@ def _values(schema: Schema, given: Mapping[str, object], refusal: str) -> dict[s
             is_folder = "/" in os.fspath(value) or (param.must_exist and os.path.isdir(value))
             if is_folder or files.is_image_file(value):
                 places[key] = os.path.abspath(os.path.expanduser(value))
+            elif is_output_stream(param) and os.fspath(value).lower().endswith(_OTHER_FILES):
+                files.writer_for(value)  # raises, rather than make a stream of that name
         if is_output_stream(param) and (value == PRINTED or (param.required and not value)):
             places[key] = PRINTED
     others = {key: value for key, value in given.items() if key not in places}

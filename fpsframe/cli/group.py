@@ -30,7 +30,8 @@ class Group(click.Group):
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         if args[0] not in self.commands and args[0][:1] != "-" and not ctx.resilient_parsing:
-            ctx.fail(f"no command {args[0]!r}{did_you_mean(args[0], self.commands)}")
+            meant = f"run{args[0]}" if f"run{args[0]}" in self.commands else args[0]
+            ctx.fail(f"no command {args[0]!r}{did_you_mean(meant, self.commands)}")
         return super().resolve_command(ctx, args)
 
 

@@ -81,7 +81,10 @@ def set_(target: str, words: tuple[str, ...]) -> None:
     name, _, key = target.partition(".")
     if not words or (key and len(words) > 1):
         raise click.UsageError("give NAME.KEY and one VALUE, or NAME and KEY=VALUE...")
-    fps, values = FPS(name), {key: words[0]} if key else assignments(words)
+    fps = FPS(name)
+    if not key and len(words) == 2 and words[0] in fps:
+        raise BadInput(f"join the name and the key: fps set {name}.{words[0]} {words[1]}")
+    values = {key: words[0]} if key else assignments(words)
     fps.update(values)
     _remark_on(fps, list(values))
 

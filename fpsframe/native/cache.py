@@ -23,6 +23,7 @@ from numba.core import caching, serialize
 from ..drafts import draft_of
 
 _MOST_VARIANTS = 64
+_TOOLS = (numba.__version__, sys.version, numba.config.BOUNDSCHECK)
 _CORE = Path(__file__).parents[1]
 _CORE_WITH_COMPILED_CODE = ("native", "streams", "processinfo", "loop")
 
@@ -89,7 +90,7 @@ class _CacheFiles:
         self._sources = _digest(*map(_sources_digest, sources))
 
     def _path(self, key: object) -> Path:
-        variant = _digest(key, numba.__version__, sys.version, _frozen(self._function, set()))
+        variant = _digest(key, _TOOLS, _frozen(self._function, set()))
         return self._folder / f"{self._stem}.{self._sources}.{variant}.nbc"
 
     def load(self, key: object) -> Any:

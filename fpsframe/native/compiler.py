@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar, cast
+from functools import partial
+from typing import Any, TypeVar, cast, overload
 
 import numba
 
@@ -18,9 +19,25 @@ def _cached(function: Function, **options: bool) -> Function:
     return cast(Function, dispatcher)
 
 
-def compiled(function: Function) -> Function:
-    """Compile `function` on first use. It releases the GIL, and divides by zero as NumPy does."""
-    return _cached(function, _nrt=True)  # said outright, or a lean caller would pass its own on
+@overload
+def compiled(function: Function) -> Function: ...
+@overload
+def compiled(*, checked: bool) -> Callable[[Function], Function]: ...
+def compiled(function: Any = None, *, checked: bool | None = None) -> Any:
+    """Compile `function` on first use. It releases the GIL, and divides by zero as NumPy does.
+
+    Outside this package an index that is out of bounds raises, unless `checked` is False.
+    """
+    if function is None:
+        return partial(_compile, checked=checked)
+    return _compile(function, checked)
+
+
+def _compile(function: Function, checked: bool | None) -> Function:
+    if checked is None:
+        checked = not is_ours(function)
+    # `_nrt` is said outright, or a lean caller would pass its own on.
+    return _cached(function, _nrt=True, boundscheck=checked)
 
 
 def lean(function: Function) -> Function:
@@ -32,6 +49,10 @@ def inlined(function: Function) -> Function:
     """A lean helper for compiled code only, which becomes part of its caller."""
     options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return cast(Function, numba.njit(error_model="numpy", _nrt=False, **options)(function))
+
+
+def is_ours(function: Callable[..., Any]) -> bool:
+    return str(function.__module__).startswith("fpsframe.")
 
 
 def is_compiled(function: Callable[..., Any]) -> bool:

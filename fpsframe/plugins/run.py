@@ -29,6 +29,7 @@ from ..streams.stacks import Table
 from ..streams.transfer import put
 from .module import Module
 from .needs import Host, Input, Output, Recipe
+from .slips import slips_in
 from .step import Step
 
 if TYPE_CHECKING:
@@ -328,6 +329,10 @@ def set_up(
     step = module.run_function(run)
     if not isinstance(step, Step):
         raise BadInput(f"RUN must return a Step, not {type(step).__name__}")
+    arrays = [output.array for output in run.outputs]
+    if slips := [slip for call in step.calls for slip in slips_in(*call, module.params, arrays)]:
+        step.close()
+        raise BadInput("the step cannot be right", dict.fromkeys(slips))
     run.is_set_up = True
     run.show_counters()
     return run, step

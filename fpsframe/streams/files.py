@@ -241,7 +241,8 @@ def read_image(file: File, hdu: int | None = None) -> Image:
     """The pixels with their own dtype and physical values. From FITS, the first image or `hdu`."""
     path, kind = Path(file).expanduser(), _format_of(file)
     if not path.is_file():
-        raise NotFound(f"there is no file {path}")
+        hint = ": for a series, give its folder" * ("*" in path.name)
+        raise NotFound(f"there is no file {path}{hint}")
     if hdu is not None and kind.read is not _read_fits:
         raise BadInput(f"{path} is not a FITS file, so it has no HDU {hdu}")
     with reading(path):

@@ -42,7 +42,24 @@ def set_up(run: Run) -> Step:
         run.plot(lambda figure: _draw(figure, base, points, outputs[0]))
         return step
 
-    return run.prepared(build, "sname_base", "sname_points", counters=_COUNTERS)
+    step = run.prepared(build, "sname_base", "sname_points", counters=_COUNTERS)
+    _tell_when_most_are_lost(run, run.outputs[0].array[:, 3])
+    return step
+
+
+def _tell_when_most_are_lost(run: Run, statuses: NDArray[Any]) -> None:
+    were_lost = False
+
+    def look() -> None:
+        nonlocal were_lost
+        counts = np.bincount(statuses.astype(int), minlength=len(STATUS_NAMES))
+        are_lost = bool(2 * counts[GOOD] < len(statuses))
+        if are_lost != were_lost:
+            were_lost, worst = are_lost, 1 + counts[1:].argmax()
+            cause = f"; {counts[worst]} are {STATUS_NAMES[worst]}" * are_lost
+            run.say(f"{counts[GOOD]} of {len(statuses)} points followed in the last image{cause}")
+
+    run.watch(look)
 
 
 def _step_here(run: Run, image: Any, base: Any, points: Any, outputs: list[Any]) -> Step:
@@ -71,13 +88,19 @@ def _draw(figure: Any, base: NDArray[Any], points: NDArray[Any], out: NDArray[An
         lengths = np.hypot(*out[good, :2].T)
         # The longest arrows about reach the next point.
         spacing = np.sqrt(np.prod(np.maximum(np.ptp(points[good], axis=0), 20)) / good.sum())
-        scale = max(np.percentile(lengths, 98), 1e-3) / spacing
+        spacing = min(spacing, max(base.shape) / 20)
+        longest = max(np.percentile(lengths, 98), 1e-3)
+        scale = longest / spacing
+        # From zero if the motion is about uniform, or its noise would get all the colours.
+        least = lengths.min() if np.ptp(lengths) > longest / 4 else 0
         style = {"angles": "xy", "units": "xy", "width": spacing / 8, "cmap": "plasma"}
         arrows = axes.quiver(*points[good].T, *out[good, :2].T, lengths, scale=scale, **style)
+        arrows.set_clim(least, longest)
         figure.colorbar(arrows, ax=axes, label="displacement (px)", shrink=0.8)
     for status in np.unique(out[~good, 3]):
         axes.plot(*points[out[:, 3] == status].T, "x", label=STATUS_NAMES[int(status)])
     if not good.all():
         figure.legend(loc="outside lower center", ncols=3)
     axes.set(xlim=(-0.5, base.shape[1] - 0.5), ylim=(base.shape[0] - 0.5, -0.5))
-    axes.set(title=f"{good.sum()} of {len(good)} points followed", xlabel="x (px)", ylabel="y (px)")
+    title = f"{good.sum()} of {len(good)} points followed in the last image"
+    axes.set(title=title, xlabel="x (px)", ylabel="y (px)")
