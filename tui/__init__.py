@@ -1,4 +1,4 @@
-"""The control panel. It uses only the public API."""
+"""The control panel. It acts through the public API."""
 
 from .app import Panel, run
 

@@ -1,4 +1,4 @@
-"""The `fps` command. It uses only the public API, and imports what is heavy only when needed."""
+"""The `fps` command. It acts through the public API, and imports what is heavy only when needed."""
 
 from . import demo, keys, lifecycle, looking, panel, parameters, sessions, streams, tools
 from .group import main

@@ -1,1 +1,1 @@
-"""What `fps demo` runs. The demos use only the public API, and modules by name."""
+"""What `fps demo` runs. The demos find their modules by name."""
