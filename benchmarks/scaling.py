@@ -24,12 +24,11 @@ from fpsframe import Stream
 from fpsframe.streams.waiting import SLEEP
 
 THREADS = (1, 2, 4, 8, 16)
-# Ours, OpenBLAS, OpenCV and NumPy, each kept from AVX-512. pyFFTW's wheel has none.
+# Keeps AVX-512 from us, OpenBLAS, NumPy and OpenCV's IPP part. pyFFTW's wheel has none.
 WITHOUT_AVX512 = {
     "NUMBA_CPU_NAME": "haswell",
     "NUMBA_CPU_FEATURES": "+avx2,+fma,+f16c",
     "OPENBLAS_CORETYPE": "Haswell",
-    "OPENCV_CPU_DISABLE": "AVX512_SKX",
     "OPENCV_IPP": "avx2",
     "NPY_DISABLE_CPU_FEATURES": "X86_V4",
 }
@@ -125,7 +124,7 @@ def growth() -> None:
 
 
 def avx2() -> None:
-    print("\nWith AVX2 alone, on both sides:", flush=True)
+    print("\nWith AVX2 alone. The FFTs' floor holds only with AVX-512.", flush=True)
     for script in ("mvm_kernel.py", "images.py"):
         subprocess.run([sys.executable, HERE / script], env=os.environ | WITHOUT_AVX512, check=True)
 

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from ..loop.chain import Chain
 
 _ROUND_SECONDS = 0.1
-_CONF_SECONDS = 0.3
+_CONF_SECONDS, _CONF_ROUND_SECONDS = 0.3, 2.0
 _THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
@@ -198,7 +198,7 @@ class Process:
 
     def _attend(self, heard: int) -> None:
         status = self._members[0].record.status
-        seconds = _ROUND_SECONDS if self._role == "run" else _CONF_SECONDS
+        seconds = _ROUND_SECONDS if self._role == "run" else _CONF_ROUND_SECONDS
         while True:
             if select.select([heard], [], [], seconds)[0]:
                 if not (numbers := os.read(heard, 64)):
