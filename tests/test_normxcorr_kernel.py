@@ -32,7 +32,7 @@ def square(image, point, reach):
 
 @given(shapes=st.tuples(*[st.tuples(st.integers(1, 20), st.integers(1, 20))] * 2))
 def test_the_full_map_matches_float64_for_any_sizes(shapes):
-    rng = np.random.default_rng(shapes)
+    rng = np.random.default_rng(np.ravel(shapes))
     template, image = (rng.integers(0, 3, shape, np.uint8) * 100 for shape in shapes)
     np.testing.assert_allclose(normxcorr2(template, image), plain_map(template, image), atol=1e-4)
 

@@ -151,6 +151,7 @@ def test_normxcorr_follows_its_points_beyond_the_search_range(cube):
     results, said = both_ways(3, "normxcorr", cases, ["sname_out", "sname_maps"], plot="plot.png")
     assert_alike(results, 0)
     np.testing.assert_allclose(results[2][0][1][:, 0, :2], SHIFTS, atol=0.02)
+    assert "points followed in the last image" in said.pop(2)  # untracked, they are out of range
     assert [line.split()[1::4] for line in said] == [
         ["points", "3"],
         ["frames", "3"],

@@ -120,6 +120,7 @@ def test_the_poke_that_a_kill_leaves_is_taken_back_by_the_next_start():
     job.run_start()
     job.run_stop()
     assert (dm.read() == 5).all()
+    assert fpsframe.stream_names() == ["dm", "signal"]
 
 
 @pytest.mark.parametrize(

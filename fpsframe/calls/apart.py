@@ -42,8 +42,8 @@ class FramesApart:
         self.work, self.close, self._count = self._share.work, self._crew.close, series.count
         sources.say(f"the frames are split over {count} of {ranks.size} ranks")
 
-    def results(self, ends_here: bool) -> Iterator[Result]:
-        """`ends_here` does the last frame again on this rank, so that it can be plotted."""
+    def results(self) -> Iterator[Result]:
+        """The last frame is done again on this rank, whose plot and remarks are about that one."""
         share = self._share
         for start in range(0, self._count, share.round_length):
             share.round[:] = start, min(start + share.round_length, self._count)
@@ -51,8 +51,7 @@ class FramesApart:
             for usable, *stacks in share.gathered:
                 for index, measured in enumerate(usable):
                     yield measured, [stack[index] for stack in stacks]
-        if ends_here:
-            next(self.work.results(range(self._count)[-1:]))
+        next(self.work.results(range(self._count)[-1:]))
 
 
 def _summary(series: Series | None) -> object:

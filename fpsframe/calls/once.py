@@ -48,7 +48,7 @@ def call(
             # The work is closed last, since that waits for other ranks, which may have died.
             with ExitStack() as last, Destinations(holds_print=bool(ranks)) as destinations:
                 picture = plot and destinations.draft(plots.checked_name(plot))
-                work, frames = _begin(source, found, state, sources, series, last, bool(plot))
+                work, frames = _begin(source, found, state, sources, series, last)
                 outputs = named_outputs(work.run, os.path.abspath(plot) if plot else None)
                 _write(work, frames, outputs, destinations, progress)
                 if picture:
@@ -103,7 +103,6 @@ def _begin(
     sources: Sources,
     series: Series | None,
     cleanup: ExitStack,
-    is_plotted: bool,
 ) -> tuple[Work, Iterable[Result]]:
     """This process's work, and the result of each frame of the series, wherever it is done."""
     ranks = led_ranks()
@@ -112,7 +111,7 @@ def _begin(
         from .apart import FramesApart
 
         apart = cleanup.enter_context(closing(FramesApart(ranks, source, state, sources, series)))
-        return apart.work, apart.results(ends_here=is_plotted)
+        return apart.work, apart.results()
     if ranks and not module.splits:
         raise Refused(f"{source.name} cannot split this input over ranks: call it without mpirun")
     work = cleanup.enter_context(closing(Work(module, state, sources, series, ranks)))

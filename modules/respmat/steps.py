@@ -7,7 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fpsframe import BadInput, FpsError, Run, Step, Stream, compiled, stream_details, stream_info
+from fpsframe import (
+    BadInput,
+    FpsError,
+    Run,
+    Step,
+    Stream,
+    compiled,
+    remove_streams,
+    stream_details,
+    stream_info,
+)
 
 from ..counting import tell_when_it_grows
 from .delay import longest_lag, probe_lengths, probe_signs
@@ -190,6 +200,9 @@ def set_up(run: Run) -> Step:
 
     def put_back() -> bool:
         mirror[...] = rest
+        run.outputs[:] = (output for output in run.outputs if output.suffix != _UNPOKED)
+        with suppress(FpsError):  # only a kill leaves the copy
+            remove_streams(run["sname_dm"] + _UNPOKED)
         return True
 
     def finish() -> str:
@@ -197,7 +210,7 @@ def set_up(run: Run) -> Step:
         pokes.decode(answers, responses.reshape(len(modes), -1))
         return f"{len(answers)} pokes, dropping {delay} frames after each{verdict}"
 
-    put_back()
+    mirror[...] = rest
     run.report("status.delay", run["delay"])
     if run["delay"] == MEASURE:
         run.say("measuring the delay")
