@@ -12,7 +12,7 @@ from support import FPS_COMMAND
 from fpsframe import call
 
 # Open MPI's leave to run as root, and on fewer cores than ranks. MPICH needs none.
-_LEAVE = {
+LEAVE = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     "OMPI_MCA_rmaps_base_oversubscribe": "1",
@@ -30,7 +30,7 @@ def on(ranks, *words, command=FPS_COMMAND):
 @contextmanager
 def job(words, **environment):
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    settings = os.environ | _LEAVE | environment
+    settings = os.environ | LEAVE | environment
     with subprocess.Popen(["mpirun", *words], env=settings, text=True, **pipes) as process:
         try:
             yield process

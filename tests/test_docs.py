@@ -8,6 +8,7 @@ import sys
 
 import numpy as np
 import pytest
+from ranks_support import LEAVE
 from support import EXAMPLES, ROOT, answer, speckle
 
 from fpsframe import FPS, Stream, read_image, write_image
@@ -21,7 +22,11 @@ def blocks(page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda p: p.name)
-def test_a_pages_examples_run(page, tmp_path, rng, monkeypatch):
+def test_a_pages_examples_run(page, tmp_path, rng, monkeypatch, request):
+    if page.name == "mpi.md":
+        request.getfixturevalue("mpirun")
+        for variable, value in LEAVE.items():
+            monkeypatch.setenv(variable, value)
     monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
     write_image(tmp_path / "response.fits", rng.random((5, 8, 8), np.float32))
     write_image(tmp_path / "frame.fits", rng.random((8, 8), np.float32))
