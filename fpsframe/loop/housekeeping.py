@@ -35,11 +35,11 @@ class Housekeeping:
         for tap in program.taps:
             self._report(tap.source.name, self._trouble(tap))
         self._outputs.serve_spools()
-        program.rebuild_if_rewritten()
         self.share_seat(wants_seat)
         self._report_overruns()
         for watcher in program.run.watchers:
             watcher()
+        program.rebuild_if_rewritten()  # last, or older news could take the place of its verdict
         if program.run.errands or program.run.is_outdated:
             self._stage.interrupt = True
 
