@@ -4,6 +4,7 @@ import errno
 import fcntl
 import mmap
 import os
+import re
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,8 +12,10 @@ from pathlib import Path
 
 from .errors import FpsError, NotFound, Refused
 from .folder import opened, remove_unless_locked, share_like_folder
+from .processes import kernel_view
 
 _PREFIX = ".fpsframe-draft-"
+_DRAFT = re.compile(re.escape(_PREFIX) + r"(\d+)-")
 
 
 @contextmanager
@@ -56,10 +59,9 @@ def replacing(file: str | os.PathLike[str]) -> Iterator[Path]:
 
 def sweep_drafts(home: Path) -> list[str]:
     """Remove the drafts of processes that were killed, and give their names."""
-    drafts = [entry for entry in os.listdir(home) if entry.startswith(_PREFIX)]
-    makers = {entry: entry.removeprefix(_PREFIX).partition("-")[0] for entry in drafts}
+    drafts = filter(None, map(_DRAFT.match, os.listdir(home)))
     # The lock speaks for a maker in another PID namespace.
-    gone = (entry for entry, pid in makers.items() if not os.path.exists(f"/proc/{pid}"))
+    gone = (draft.string for draft in drafts if not kernel_view(int(draft[1])))
     return [entry for entry in gone if remove_unless_locked(home / entry)]
 
 

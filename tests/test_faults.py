@@ -103,8 +103,10 @@ def test_the_draft_of_a_killed_creation_goes_with_the_next(folder):
         process.stdout.readline()
         Stream.create("a", 1)
         assert len(os.listdir(folder)) == 2
-    Stream.create("a", 1)
-    assert os.listdir(folder) == ["a.im.shm"]
+        process.kill()
+        until(lambda: not kernel_view(process.pid))  # a zombie, until the block ends
+        Stream.create("a", 1)
+        assert os.listdir(folder) == ["a.im.shm"]
 
 
 def test_arrays_and_handles_outlive_their_files():
