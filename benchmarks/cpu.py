@@ -1,4 +1,4 @@
-"""Every CPU benchmark but tui.py, in about a quarter of an hour. Run nothing else meanwhile."""
+"""Every CPU speed benchmark but tui.py and ranks.py. Run nothing else meanwhile."""
 
 import closed_loop
 import control
