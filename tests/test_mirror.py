@@ -134,6 +134,20 @@ def test_a_cap_passes_frames_over_but_never_the_last(cam, port):
     assert tally(full) == [202, 4, 0]
 
 
+def test_the_last_frame_arrives_together_with_the_senders_end(cam, port):
+    write(cam, 0)
+    sender, receiver = sending(port, maxrate=1e-3), receiving(port)
+    for value in range(1, 5):
+        until(lambda: receiver["status.link"] == "connected")
+        write(cam, value)
+        os.kill(receiver.processinfo.pid, signal.SIGSTOP)
+        sender.run_stop()
+        os.kill(receiver.processinfo.pid, signal.SIGCONT)
+        until(lambda: receiver["status.link"] == "connecting")
+        assert (Stream("far").read() == value).all()
+        sender.run_start()
+
+
 def test_a_receiver_that_is_held_up_loses_frames_and_holds_no_one_back(cam, port):
     write(cam, 0)
     sender = sending(port, timeout=1)

@@ -14,6 +14,8 @@ from . import addresses, wire
 from .sockets import NOW, WatchedSocket, keys_of, new_context, read_to_end
 
 _WAIT_MILLISECONDS = 20
+# We call again ourselves. Told not to (-1), ZeroMQ drops what is unread when the sender goes.
+_NEVER_MILLISECONDS = 10**9
 _MOST_PART_BYTES = wire.MOST_FRAME_BYTES + 256  # with what CURVE adds
 _PAUSE_SECONDS = {"connecting": 0.1, "refused": 1.0}  # before the next call
 
@@ -55,7 +57,7 @@ class Client:
             self._run, self._context, zmq.DEALER, _MOST_PART_BYTES, self._keys
         )
         socket = self._watched.socket
-        socket.rcvtimeo, socket.reconnect_ivl = _WAIT_MILLISECONDS, -1
+        socket.rcvtimeo, socket.reconnect_ivl = _WAIT_MILLISECONDS, _NEVER_MILLISECONDS
         if self._sender_key:
             socket.curve_serverkey = self._sender_key
         socket.connect(f"tcp://{self._label}")
