@@ -45,6 +45,8 @@ def test_a_pages_examples_run(page, tmp_path, rng, monkeypatch, request):
         command = ["python", "-c", python] if language == "python" else ["bash", "-ec", code]
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
         assert done.returncode == 0, code + done.stderr
+        if (page.name, language) == ("mpi.md", "sh"):
+            assert done.stderr.count("split over") == code.count("mpirun") == 3
         if (page.name, language) == ("dic.md", "python"):
             assert float(done.stdout) == pytest.approx(0.02, rel=1e-3)
     if page.name == "closing-a-loop.md":

@@ -1,7 +1,6 @@
 """How a job of real ranks starts, runs as a loop, fails and ends."""
 
 import os
-import re
 import signal
 import sys
 from contextlib import contextmanager
@@ -10,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from ranks_support import PYTHON, finished, job, on
-from support import EXAMPLES, ROOT, answer, fps, plain_mvm, python, relative_error, speckle, until
+from support import EXAMPLES, answer, fps, plain_mvm, python, relative_error, speckle, until
 
 from fpsframe import FPS, Stream, write_image
 
@@ -34,17 +33,6 @@ def test_one_process_never_imports_mpi4py(frames):
     """
     with python(code, *XCORR) as process:
         assert (process.stdout.read(), np.load("out.npy").shape) == ("False\n", (6, 4))
-
-
-def test_the_manuals_commands_run(rng):
-    os.mkdir("frames")
-    for name in ("base.tif", "frames/1.tif", "frames/2.tif"):
-        write_image(name, np.uint16(9000 + 1500 * speckle((70, 70))))
-    write_image("response.fits", rng.random((5, 8, 8)))
-    write_image("frame.fits", rng.random((8, 8)))
-    manual = (ROOT / "docs/mpi.md").read_text()
-    commands = re.findall(r"^\$ mpirun -n (\d) fps (.*)", manual, re.MULTILINE)
-    assert ["split over" in finished(on(n, *line.split()))[1] for n, line in commands] == [True] * 3
 
 
 def test_ranks_that_cannot_work_together_do_nothing(frames):
