@@ -19,6 +19,7 @@ from typing import Any
 import numba
 import numpy as np
 from numba.core import caching, serialize
+from numba.core.runtime import rtsys
 
 from ..drafts import draft_of
 
@@ -147,3 +148,14 @@ class Cache(caching.FunctionCache):  # type: ignore[misc]
         # A full or read-only disk costs a compilation next time, not this run.
         with suppress(OSError):
             super().save_overload(signature, result)
+
+
+class QuickCache(Cache):
+    """For code that hashes no text, and so needs only numba's runtime in order to be loaded.
+
+    numba would first import all that it can compile, which is a quarter of a warm start.
+    """
+
+    def load_overload(self, signature: object, context: object) -> Any:
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)

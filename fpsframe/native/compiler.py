@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast, overload
 
 import numba
 
-from .cache import Cache
+from .cache import Cache, QuickCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -15,7 +15,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 def _cached(function: Function, **options: bool) -> Function:
     dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
     with suppress(RuntimeError):  # with no source file, it is compiled anew in each process
-        dispatcher._cache = Cache(function)
+        dispatcher._cache = (QuickCache if is_ours(function) else Cache)(function)
     return cast(Function, dispatcher)
 
 
