@@ -40,7 +40,7 @@ class Reference(NamedTuple):
 class Scratch(NamedTuple):
     transform: Transform
     patch: Floats
-    products: Floats  # C, with lag (0, 0) at [rows - 1, columns - 1]
+    products: Floats  # C for the lags along y that are needed; (0, 0) is at [middle, columns - 1]
     totals: Totals
     coefficients: Floats
     row_peaks: Floats
@@ -57,10 +57,12 @@ def describe_reference(image: NDArray[Any], gain: float, shift: bool) -> Referen
     return reference
 
 
-def new_scratch(reference: Reference, keeps_products: bool) -> Scratch:
+def new_scratch(reference: Reference, has_surface: bool) -> Scratch:
     rows, columns = len(reference.patch), reference.columns
     searched = reference.means.shape
-    products = (2 * rows - 1, whole_vectors(2 * columns - 1)) if keeps_products else (0, 0)
+    kept = 2 * rows - 1 if has_surface else searched[0]
+    # They are written down the columns: an odd number of vectors spreads those over the cache.
+    products = (kept, whole_vectors(2 * columns - 1) | LANES) if kept else (0, 0)
     return Scratch(
         plan_transform(2 * rows, 2 * columns),
         aligned_zeros(reference.patch.shape, np.float32),
@@ -122,7 +124,7 @@ def _describe_overlaps(reference: Reference, totals: Totals) -> None:
 
 @lean
 def largest_product(plan: Transform, products: Floats, rows: int, lags_across: int) -> Any:
-    """The peak of C, which is kept in `products` if that has room for it."""
+    """The peak of C, which is kept in `products`, for lags along y below `rows`, if that has room."""
     half, stride, best = plan.down.length, products.shape[1], lanes.full(0)
     for column in range(0, lags_across, LANES):
         for row in range(half):
@@ -136,6 +138,13 @@ def largest_product(plan: Transform, products: Floats, rows: int, lags_across: i
     return lanes.largest(best)
 
 
+@inlined
+def _put(line: tuple[Floats, ...], lag: int, overlap: tuple[Any, Any], image_energy: float) -> None:
+    (means, inverse_norms, products, coefficients), at = line, np.uint64(lag)
+    norms = inverse_norms[at], inverse_norm(overlap[1], image_energy)
+    coefficients[at] = pearson(products[at] - means[at] * overlap[0], norms)
+
+
 @lean
 def _fill_coefficients(reference: Reference, scratch: Scratch, image_energy: float) -> None:
     """Pearson's coefficient over each overlap of at least half the image."""
@@ -146,12 +155,15 @@ def _fill_coefficients(reference: Reference, scratch: Scratch, image_energy: flo
         reach = searched_reach(rows, columns, lag_y)
         first = columns // 2 - reach
         means, inverse_norms = reference.means[row, first:], reference.inverse_norms[row, first:]
-        products = scratch.products[rows - 1 + lag_y, columns - 1 - reach :]
+        products = scratch.products[len(scratch.products) // 2 + lag_y, columns - 1 - reach :]
         coefficients = scratch.coefficients[row + 1, first + 1 :]
-        for i in range(2 * reach + 1):
-            total, energy = _overlap(totals, -lag_y, reach - i)
-            norms = inverse_norms[i], inverse_norm(energy, image_energy)
-            coefficients[i] = pearson(products[i] - means[i] * total, norms)
+        top, bottom = max(-lag_y, 0), rows - max(lag_y, 0)
+        line = means, inverse_norms, products, coefficients
+        # On each side of lag 0 one edge of the overlap moves, which lets the loops be vectorised.
+        for i in range(reach):
+            _put(line, i, sum_and_energy(totals, top, bottom, reach - i, columns), image_energy)
+        for i in range(reach + 1):
+            _put(line, reach + i, sum_and_energy(totals, top, bottom, 0, columns - i), image_energy)
 
 
 @lean
@@ -160,7 +172,8 @@ def _compare(
 ) -> None:
     rows, columns = len(reference.patch), reference.columns
     correlate(scratch.transform, spectrum, scratch.patch, 2 * columns - 1)
-    peak = largest_product(scratch.transform, scratch.products, rows, 2 * columns - 1)
+    kept = len(scratch.products) // 2 + 1
+    peak = largest_product(scratch.transform, scratch.products, kept, 2 * columns - 1)
     ratio = peak / reference.energy
     out[0], out[3] = min(ratio, 1 / ratio), GOOD
     if reference.means.size:

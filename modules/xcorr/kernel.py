@@ -60,10 +60,9 @@ class XCorr:
         self._reference = cpu.describe_reference(image, level_gain(image), shift)
         if not np.isfinite(self._reference.energy):
             raise BadInput("the reference holds NaN or infinite values")
-        self._keeps_products = shift or surface
         self._device, self._on_gpu = None if gpu is None else open_gpu(gpu), None
         if gpu is None:
-            self._scratch = cpu.new_scratch(self._reference, self._keeps_products)
+            self._scratch = cpu.new_scratch(self._reference, self.has_surface)
             self._spectrum = cpu.spectrum_of(self._reference, self._scratch.transform)
         else:
             from .gpu import GpuXCorr
@@ -101,7 +100,7 @@ class XCorr:
         if self._on_gpu:
             job = self._on_gpu.job(len(images), images.dtype, self._unit_of(images))
             return job.tied(images, out, surfaces)
-        scratch = cpu.new_scratch(self._reference, self._keeps_products)
+        scratch = cpu.new_scratch(self._reference, self.has_surface)
         return Bound(cpu.compare_all, *self._arguments(scratch, images, out, surfaces))
 
     def jobs(
