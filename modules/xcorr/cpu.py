@@ -124,7 +124,7 @@ def _describe_overlaps(reference: Reference, totals: Totals) -> None:
 
 @lean
 def largest_product(plan: Transform, products: Floats, rows: int, lags_across: int) -> Any:
-    """The peak of C, which is kept in `products`, for lags along y below `rows`, if that has room."""
+    """The peak of C. If `products` has room, it gets the lags along y that are below `rows`."""
     half, stride, best = plan.down.length, products.shape[1], lanes.full(0)
     for column in range(0, lags_across, LANES):
         for row in range(half):
