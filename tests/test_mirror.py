@@ -20,6 +20,7 @@ from tui_support import driven, panel
 
 import fpsframe
 from fpsframe import FPS, FpsError, Stream
+from fpsframe.streams import keywords
 from fpsframe.streams.backlog import take_next
 from fpsframe.streams.catalog import stream_path
 from fpsframe.streams.layout import DATATYPES
@@ -196,6 +197,18 @@ def test_frames_are_whole_under_a_writer_that_never_rests(port):
             receiver.resume()
     await_mirror(cam)
     until(lambda: sum(tally(receiver)) == cam.cnt0)
+
+
+def test_keywords_that_change_while_a_frame_is_sent_arrive_whole(cam, port):
+    sending(port), receiving(port)
+    mirror = Stream("far")
+    source, copy = (open_mapping(stream_path(name)) for name in ("cam", "far"))
+    for value in range(300):
+        write(cam, value)
+        for record in source.keywords:
+            keywords._replace(record, keywords.keyword_record("K", str(value % 10) * 15))
+        mirror.wait(20)
+        assert not any(record.cnt for record in copy.keywords)
 
 
 def test_a_recorder_of_the_mirror_takes_no_old_frame_for_a_new_one(cam):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequenc
 from itertools import takewhile, zip_longest
 
 from ..errors import BadInput, UnknownKey, did_you_mean
-from .layout import KeywordRecord
+from .layout import KEYWORD_BYTES, KeywordRecord
 
 KeywordValue = int | float | str
 Commented = tuple[KeywordValue, str]
@@ -53,13 +53,13 @@ def keyword_record(name: str, value: KeywordValue | Commented) -> KeywordRecord:
     return record
 
 
-def _settled(read: Callable[[], Records]) -> Records:
-    """A copy in which no record is half changed. milk's writers give no sign of that."""
-    give_up, before = time.monotonic() + _PATIENCE_SECONDS, bytes(read())
+def settled(read: Callable[[], bytes]) -> bytes:
+    """A reading in which no record is half changed. milk's writers give no sign of that."""
+    give_up, before = time.monotonic() + _PATIENCE_SECONDS, read()
     while True:
-        now = bytes(records := read())
+        now = read()
         if now == before and (_CHANGING_BYTES not in now or time.monotonic() > give_up):
-            return type(records).from_buffer_copy(now)
+            return now
         before = now
 
 
@@ -83,7 +83,9 @@ class Keywords(MutableMapping[str, KeywordValue]):
         self._records = records
 
     def _used(self) -> dict[str, KeywordRecord]:
-        named = takewhile(lambda record: record.name, _settled(self._records))
+        copy = settled(lambda: bytes(self._records()))
+        records = (KeywordRecord * (len(copy) // KEYWORD_BYTES)).from_buffer_copy(copy)
+        named = takewhile(lambda record: record.name, records)
         return {_decoded(record.name): record for record in named if record.type in _TYPES}
 
     def _record(self, name: str) -> KeywordRecord:

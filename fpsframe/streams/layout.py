@@ -93,6 +93,9 @@ class KeywordRecord(ctypes.Structure):
     )
 
 
+KEYWORD_BYTES = ctypes.sizeof(KeywordRecord)
+
+
 class TraceRecord(ctypes.Structure):
     """One writer in the chain that led to a frame; the first is the stream's own."""
 
@@ -147,7 +150,7 @@ def sections(header: Header, header_bytes: int = ctypes.sizeof(Header)) -> Secti
     slices = header.size[2] if is_rolling(header) else 0
     lengths = (
         frame if header.location == ON_CPU else 0,
-        ctypes.sizeof(KeywordRecord) * header.NBkw,
+        KEYWORD_BYTES * header.NBkw,
         32 * header.sem,
         32,
         *[4 * header.sem] * 4,

@@ -9,12 +9,12 @@ from fpsframe import compiled
 from fpsframe.native.compiler import specialised
 from fpsframe.native.libc import MILLISECOND, SECOND
 from fpsframe.native.memory import copy_bytes, viewer
-from fpsframe.streams.layout import KeywordRecord
+from fpsframe.streams.layout import KEYWORD_BYTES, KeywordRecord
 from fpsframe.streams.port import Port, header_at, port_at
 from fpsframe.streams.reading import TORN, take
 from fpsframe.streams.writing import announce_copy, raise_flag
 
-from .wire import DESCRIPTION_BYTES, KEYWORD_BYTES, KEYWORDS_AT, Description
+from .wire import DESCRIPTION_BYTES, KEYWORDS_AT, Description
 
 
 class _Name(ctypes.Structure):
@@ -38,6 +38,14 @@ def _keywords(port: Port) -> tuple[int, int, int]:
 
 
 @compiled
+def _copy_keywords(address: int, target: int) -> int:
+    """Write them after the description at `target`; give the length of both."""
+    start, unused, _ = _keywords(port_at(address))
+    copy_bytes(target + DESCRIPTION_BYTES, start, unused - start)
+    return DESCRIPTION_BYTES + unused - start
+
+
+@compiled
 def _capture(address: int, target: int, pixels: Any) -> int:
     """Copy the newest frame, and write its description and keywords; give their length, or 0."""
     if take(address, int(np.int64(pixels.ctypes.data)), _PATIENCE) == TORN:
@@ -47,9 +55,7 @@ def _capture(address: int, target: int, pixels: Any) -> int:
     description.created = header.creationtime_s * SECOND + header.creationtime_ns
     description.cnt0, description.cnt1, description.cnt2 = port.seen, port.seen_slice, header.cnt2
     description.atime, description.writetime = port.atime, port.writetime
-    start, unused, _ = _keywords(port)
-    copy_bytes(target + DESCRIPTION_BYTES, start, unused - start)
-    return DESCRIPTION_BYTES + unused - start
+    return _copy_keywords(address, target)
 
 
 @compiled
@@ -69,5 +75,6 @@ def _publish(outlet: int, head: Any, pixels: Any) -> None:
     announce_copy(outlet, description.cnt0, description.atime, description.writetime)
 
 
+copy_keywords = specialised(_copy_keywords, 0, 0)
 capture = specialised(_capture, 0, 0, np.empty(0, np.uint8))
 publish = specialised(_publish, 0, b"", memoryview(b""))

@@ -9,11 +9,12 @@ import zmq
 
 from fpsframe import BadInput, Run, Step
 from fpsframe.processinfo.record import ACTIVE
-from fpsframe.streams.layout import Header
+from fpsframe.streams.keywords import settled
+from fpsframe.streams.layout import KEYWORD_BYTES, Header
 from fpsframe.streams.port import Port
 
 from . import wire
-from .in_stream import capture
+from .in_stream import capture, copy_keywords
 from .server import Server
 
 
@@ -22,7 +23,7 @@ class _Source:
 
     def __init__(self, run: Run, server: Server) -> None:
         self._run, self._stamp, self._server = run, run.follow("sname_in"), server
-        room = wire.DESCRIPTION_BYTES + wire.MOST_KEYWORDS * wire.KEYWORD_BYTES
+        room = wire.DESCRIPTION_BYTES + wire.MOST_KEYWORDS * KEYWORD_BYTES
         self._room = np.zeros(room, np.uint8).data
         self._now = wire.Description.from_buffer(self._room)
         self._target = ctypes.addressof(self._now)
@@ -39,6 +40,9 @@ class _Source:
         header, now = Header.from_address(self._port.header), self._now
         now.datatype = header.datatype
         now.size_x, now.size_y, now.size_z = (*header.size[: header.naxis], 0, 0)[:3]
+
+    def _describe_again(self) -> bytes:
+        return self._room[: copy_keywords(self._address, self._target)].tobytes()
 
     def step(self, p: Any) -> bool:
         return self._offer(p.maxrate)
@@ -58,6 +62,8 @@ class _Source:
         if not (length := capture(self._address, self._target, pixels)):
             return False
         description, now = self._room[:length].tobytes(), self._now
+        if description[wire.DESCRIPTION_BYTES :] != self._description[wire.DESCRIPTION_BYTES :]:
+            description = settled(self._describe_again)  # a keyword may be half changed
         if description == self._description and pixels.tobytes() == self._message.bytes:
             return True  # no new frame: a parameter changed
         before = self._cnt0 if now.created == self._created else 0

@@ -13,7 +13,7 @@ from ctypes import c_int64
 from typing import NamedTuple
 
 from fpsframe import BadInput
-from fpsframe.streams.layout import DATATYPES, KeywordRecord
+from fpsframe.streams.layout import DATATYPES, KEYWORD_BYTES
 
 MAGIC, VERSION = b"FPSF-MIR", 1
 MOST_FRAME_BYTES = 2**29
@@ -21,7 +21,6 @@ MOST_KEYWORDS = 2**16 - 1  # as in a stream
 WIDEST_WINDOW = 100
 BEAT_SECONDS = 0.2  # neither side is silent for longer
 LONGEST_PERIOD = 10**15  # ns
-KEYWORD_BYTES = ctypes.sizeof(KeywordRecord)
 
 BEAT = struct.pack("<8sq", MAGIC, VERSION)  # every message begins like this
 _REQUEST = struct.Struct("<16s3q")
