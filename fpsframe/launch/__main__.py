@@ -1,6 +1,7 @@
 """The body of a process that `runstart` or `confstart` made: NAME ROLE [echo] [kept]."""
 
 import os
+import signal
 import sys
 from typing import cast
 
@@ -13,7 +14,7 @@ from .process import AlreadyRunning, Process
 
 
 def main(name: str, role: Role, options: list[str]) -> int:
-    os.closerange(3, 2**20)  # a pipe that our starter inherited would otherwise never close
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())  # our starter's thread may have blocked some
     try:
         instance = Instance(name)
         if role == "run" and KEPT not in options and wants_keeper(instance):

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..drafts import require_room
 from ..errors import BadFile, FpsError, Refused, Timeout
@@ -19,6 +20,9 @@ from ..processinfo.view import LIVE_STATES, ProcessInfo, Role, state_of
 from ..waits import wait_until
 from .log import Log
 
+if TYPE_CHECKING:
+    from subprocess import Popen
+
 START_SECONDS = 300.0  # the first start compiles
 _OBEY_SECONDS = 5.0
 _CLOSING_SECONDS = 30.0
@@ -27,7 +31,7 @@ _STEP_SECONDS = 0.5  # on a silent input, the step is left pending after this
 _ESCALATION = ((None, 2.0), (signal.SIGTERM, 1.0), (signal.SIGKILL, 10.0))
 
 Spawn = Callable[[Instance, Role], int]
-_children: set[int] = set()
+_children: "set[Popen[bytes]]" = set()
 
 
 def command(instance: Instance, role: Role) -> list[str]:
@@ -35,33 +39,24 @@ def command(instance: Instance, role: Role) -> list[str]:
 
 
 def spawn_detached(instance: Instance, role: Role) -> int:
-    log = Log(instance).open()
-    try:
-        pid = os.posix_spawn(
-            sys.executable,
+    import subprocess  # which `fps set` need not load
+
+    with open(Log(instance).open(), "wb") as log:
+        child = subprocess.Popen(
             command(instance, role),
-            os.environ | {"MILK_SHM_DIR": str(instance.path.parent)},
-            file_actions=[
-                (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
-                (os.POSIX_SPAWN_DUP2, log, 1),
-                (os.POSIX_SPAWN_DUP2, log, 2),
-            ],
-            setsid=True,
-            setsigmask=(),
+            env=os.environ | {"MILK_SHM_DIR": str(instance.path.parent)},
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
         )
-    finally:
-        os.close(log)
-    _children.add(pid)
-    return pid
+    _children.add(child)
+    return child.pid
 
 
 def _reap() -> None:
     """A process that we started stays a zombie until we collect it."""
-    for pid in tuple(_children):
-        with suppress(ChildProcessError):
-            if not os.waitpid(pid, os.WNOHANG)[0]:
-                continue
-        _children.discard(pid)
+    _children.difference_update([child for child in tuple(_children) if child.poll() is not None])
 
 
 def _await_exit(record: Record, seconds: float) -> bool:
