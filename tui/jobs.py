@@ -6,17 +6,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
-from typing import TypeVar
 
 from fpsframe import FpsError
 from fpsframe.errors import explain
 
 from . import courtesy
 
-Result = TypeVar("Result")
 
-
-async def in_thread(call: Callable[[], Result]) -> Result:
+async def in_thread[Result](call: Callable[[], Result]) -> Result:
     """Raises only FpsError, whatever a module's code does.
 
     The thread is a daemon and not one of asyncio's, for which quitting would have to wait.
@@ -52,7 +49,7 @@ class Jobs:
         finally:
             self._under_way.remove((name, what))
 
-    async def do(
+    async def do[Result](
         self, name: str, what: str, call: Callable[[], Result], *, overtakable: bool = False
     ) -> Result:
         """Later jobs wait for this one, unless it is `overtakable`, as a start is by a stop."""

@@ -6,7 +6,7 @@ which a table does for the rows that it shows.
 
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import fpsframe
 from fpsframe import FPS, FpsError, Snapshot, StreamDetails, StreamInfo
@@ -20,7 +20,6 @@ from .rates import Meter
 UNREADABLE = (FpsError, OSError, ValueError, LookupError)
 RECENT_STEPS = 500  # what a table's timing figures are taken over
 _ROUND_SECONDS = 0.45
-_Answer = TypeVar("_Answer")
 
 
 class Loop:
@@ -65,7 +64,7 @@ class Loop:
             )
         return self._processes[role]
 
-    def read(self, question: Callable[[FPS], _Answer]) -> _Answer | None:
+    def read[Answer](self, question: Callable[[FPS], Answer]) -> Answer | None:
         """None if the files went bad or away since `look`, which will report it."""
         try:
             return question(self.fps) if self.fps else None

@@ -107,4 +107,4 @@ class Uploader:
     def send(self, source: NDArray[Any]) -> None:
         self._source[0] = source.ctypes.data
         self._team.together()
-        check(self._statuses.max())
+        check(int(self._statuses.max()))

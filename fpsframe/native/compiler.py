@@ -3,26 +3,26 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any, TypeVar, cast, overload
+from typing import Any, cast, overload
 
 import numba
 
 from .cache import Cache, QuickCache
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+type Function = Callable[..., Any]
 
 
-def _cached(function: Function, **options: bool) -> Function:
+def _cached[F: Function](function: F, **options: bool) -> F:
     dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
     with suppress(RuntimeError):  # with no source file, it is compiled anew in each process
         dispatcher._cache = (QuickCache if is_ours(function) else Cache)(function)
-    return cast(Function, dispatcher)
+    return cast(F, dispatcher)
 
 
 @overload
-def compiled(function: Function) -> Function: ...
+def compiled[F: Function](function: F) -> F: ...
 @overload
-def compiled(*, checked: bool) -> Callable[[Function], Function]: ...
+def compiled[F: Function](*, checked: bool) -> Callable[[F], F]: ...
 def compiled(function: Any = None, *, checked: bool | None = None) -> Any:
     """Compile `function` on first use. It releases the GIL, and divides by zero as NumPy does.
 
@@ -33,37 +33,37 @@ def compiled(function: Any = None, *, checked: bool | None = None) -> Any:
     return _compile(function, checked)
 
 
-def _compile(function: Function, checked: bool | None) -> Function:
+def _compile[F: Function](function: F, checked: bool | None) -> F:
     if checked is None:
         checked = not is_ours(function)
     # `_nrt` is said outright, or a lean caller would pass its own on.
     return _cached(function, _nrt=True, boundscheck=checked)
 
 
-def lean(function: Function) -> Function:
+def lean[F: Function](function: F) -> F:
     """As `compiled`, with no reference counting: it can neither allocate nor return an array."""
     return _cached(function, _nrt=False)
 
 
-def inlined(function: Function) -> Function:
+def inlined[F: Function](function: F) -> F:
     """A lean helper for compiled code only, which becomes part of its caller."""
     options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(Function, numba.njit(error_model="numpy", _nrt=False, **options)(function))
+    return cast(F, numba.njit(error_model="numpy", _nrt=False, **options)(function))
 
 
-def is_ours(function: Callable[..., Any]) -> bool:
+def is_ours(function: Function) -> bool:
     return str(function.__module__).startswith("fpsframe.")
 
 
-def is_compiled(function: Callable[..., Any]) -> bool:
+def is_compiled(function: Function) -> bool:
     return bool(numba.extending.is_jitted(function))
 
 
-def load_now(function: Callable[..., Any], integers: int) -> None:
+def load_now(function: Function, integers: int) -> None:
     """Compile or load a function of plain integers, so that its first call is not the slow one."""
     cast(Any, function).compile((numba.int64,) * integers)
 
 
-def specialised(function: Function, *examples: object) -> Function:
+def specialised[F: Function](function: F, *examples: object) -> F:
     """A quicker way in from Python, which trusts every call to have the types of these."""
-    return cast(Function, cast(Any, function).compile(tuple(map(numba.typeof, examples))))
+    return cast(F, cast(Any, function).compile(tuple(map(numba.typeof, examples))))

@@ -7,7 +7,7 @@ fields through `viewer`. An address keeps nothing alive: its owner must outlive 
 import ctypes
 import platform
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -17,7 +17,6 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import DTypeLike, NDArray
 
-Struct = TypeVar("Struct", bound=ctypes.Structure)
 Typing = tuple[Any, Callable[..., Any]]  # a signature, and the function that emits its code
 
 CACHE_LINE = 64
@@ -50,7 +49,7 @@ def record_dtype(structure: type[ctypes.Structure]) -> np.dtype[np.void]:
     return np.dtype({"names": [*fields], "formats": formats, "offsets": offsets, "itemsize": size})
 
 
-def viewer(structure: type[Struct]) -> Callable[..., Struct]:
+def viewer[Struct: ctypes.Structure](structure: type[Struct]) -> Callable[..., Struct]:
     """Make `view(address, index=0)`, which gives compiled code that element of a C array."""
     record = numba.from_dtype(record_dtype(structure))
     size = ctypes.sizeof(structure)

@@ -10,15 +10,12 @@ import zlib
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
 
 import sysv_ipc
 
 from .. import folder
 from ..errors import Refused, Timeout
 from ..processes import kernel_view
-
-Result = TypeVar("Result")
 
 _PATIENCE_SECONDS = 10
 _ABANDONED_AFTER_SECONDS = 0.5
@@ -63,7 +60,7 @@ class WriterLock:
             semaphore = sysv_ipc.Semaphore(key)
         return _ready(semaphore)
 
-    def holding(self, work: Callable[[], Result]) -> Result:
+    def holding[Result](self, work: Callable[[], Result]) -> Result:
         """Do `work` with the lock held.
 
         This is no context manager, since Ctrl-C can fall between one that is written in Python

@@ -8,7 +8,7 @@ from pathlib import Path
 from .. import folder
 from ..errors import BadFile, BadInput, FpsError, Refused, Timeout
 from ..parameters.block import SUFFIX, Block, block_path
-from ..parameters.lock import Result, WriterLock
+from ..parameters.lock import WriterLock
 from ..parameters.param import Value
 from ..parameters.schema import Schema, State
 from ..parameters.values import coerce_all
@@ -72,7 +72,7 @@ class Instance:
 
         self.locked(make)
 
-    def locked(self, work: Callable[[], Result]) -> Result:
+    def locked[Result](self, work: Callable[[], Result]) -> Result:
         """Do `work` with the writers' lock, which goes too if there is no block afterwards."""
         try:
             return self._lock.holding(work)

@@ -2,15 +2,13 @@
 
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from ..errors import Refused
 from .launcher import join_world, launched_size
 
 if TYPE_CHECKING:
     from .hiring import Ranks
-
-Result = TypeVar("Result")
 
 _led: "Ranks | None" = None
 
@@ -20,7 +18,7 @@ def led_ranks() -> "Ranks | None":
     return _led
 
 
-def over_ranks(work: Callable[[], Result], purpose: object = None) -> Result | None:
+def over_ranks[Result](work: Callable[[], Result], purpose: object = None) -> Result | None:
     """`work()` on rank 0, whose calls and loops get the other ranks' help; those give None.
 
     Every rank must come here, in the same folder and with an equal `purpose`. Without `mpirun`

@@ -29,7 +29,7 @@ def make_camera(optics: Optics, lenslets: int, pixels: int, arcsec: float, rng: 
     pupil, width = optics.pupil, lenslets * pixels
     cells = (pupil[:-1, :-1] + pupil[1:, :-1] + pupil[:-1, 1:] + pupil[1:, 1:]) / 4
     return Camera(
-        cells.reshape(lenslets, SAMPLES, lenslets, SAMPLES).mean(axis=(1, 3)),
+        cells.reshape(lenslets, SAMPLES, lenslets, SAMPLES).mean(axis=(1, 3), dtype=np.float32),
         1 / (SAMPLES * optics.spacing * arcsec * _MICRORADIANS_IN_ARCSEC),
         np.zeros((lenslets, pixels), np.float32),
         np.zeros((lenslets, pixels), np.float32),
