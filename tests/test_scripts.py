@@ -138,6 +138,16 @@ def test_a_script_as_people_save_it(odd, tmp_path):
         odd.update({"n": 0, "label": ""})
 
 
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_a_long_script_is_done_to_its_end_whatever_ends_its_lines(odd, tmp_path, ending):
+    # 1024 lines fill one read, but for the last byte of a CRLF.
+    remark = "#" * (1024 - len(ending))
+    lines = ["#" + remark, *[remark] * 1199, "setval odd.n 7", "setval odd.none 1"]
+    (tmp_path / "s").write_text(ending.join(lines), newline="")
+    assert "line 1202: " in fps("script", "s", status=1).stderr
+    assert odd["n"] == 7
+
+
 def test_milks_names_for_keys_and_for_nothing(odd):
     loop = FPS.create("m", "mvm", {"option.sname_mask": "old"})
     script("setval m.insname cam\nsetval m.inmasksname NULL\n")

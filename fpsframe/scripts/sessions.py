@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import select
 import stat
 from collections.abc import Callable, Iterator
@@ -16,6 +17,7 @@ from .journal import Journal
 MAX_LINE_BYTES = 65536
 _READ_BYTES = 2**20
 _HELD_POLL_SECONDS = 0.005
+_LINE_END = re.compile(rb"\r\n?|\n")
 
 Say = Callable[[str], None]
 
@@ -26,6 +28,7 @@ class _Session(ExitStack):
         self._source, self._say = source, say
         self._unfinished, self._number, self.at_end = b"", 0, False
         self._is_discarding = False  # the rest of a line that is too long
+        self._is_after_cr = False
         # A file rather than a descriptor, so that a late thread cannot write to another's.
         self._woken, waker = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         self.callback(os.close, self._woken)
@@ -46,18 +49,21 @@ class _Session(ExitStack):
         if self._woken in ready:
             os.read(self._woken, _READ_BYTES)
         if self._source in ready:
-            chunk = os.read(self._source, _READ_BYTES)
-            self.at_end = not chunk
-            # A line may come in pieces; the last one of a file may lack its end.
-            *lines, self._unfinished = (self._unfinished + (chunk or b"\n")).split(b"\n")
-            if self._is_discarding:
-                self._is_discarding, lines = not lines, lines[1:]
-            if len(self._unfinished) > MAX_LINE_BYTES:  # refused now: its end may never come
-                lines += [] if self._is_discarding else [self._unfinished]
-                self._unfinished, self._is_discarding = b"", True
-            for line in lines:
-                for part in line.removesuffix(b"\r").split(b"\r"):
-                    self._receive(part)
+            self._split(os.read(self._source, _READ_BYTES))
+
+    def _split(self, chunk: bytes) -> None:
+        """A line may come in pieces, and so may a CRLF; the last one of a file may lack its end."""
+        self.at_end = not chunk
+        fresh = chunk.removeprefix(b"\n") if self._is_after_cr else chunk
+        self._is_after_cr = chunk.endswith(b"\r")
+        *lines, self._unfinished = _LINE_END.split(self._unfinished + (fresh if chunk else b"\n"))
+        if self._is_discarding:
+            self._is_discarding, lines = not lines, lines[1:]
+        if len(self._unfinished) > MAX_LINE_BYTES:  # refused now: its end may never come
+            lines += [] if self._is_discarding else [self._unfinished]
+            self._unfinished, self._is_discarding = b"", True
+        for line in lines:
+            self._receive(line)
 
     def _receive(self, raw: bytes) -> None:
         self._number += 1
