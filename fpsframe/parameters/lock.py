@@ -37,12 +37,26 @@ def _ready(semaphore: sysv_ipc.Semaphore) -> sysv_ipc.Semaphore:
     return semaphore
 
 
+def _while_held(semaphore: sysv_ipc.Semaphore, work: Callable[[], object]) -> None:
+    """Ctrl-C can fall just after any call, in Python 3.14 even after a `with`'s `__enter__`.
+
+    A process that lives on, such as a notebook, would then keep the lock. So one call into C both
+    takes it and notes that, and one gives back what was noted.
+    """
+    held: list[sysv_ipc.Semaphore] = []
+    releases = map(sysv_ipc.Semaphore.release, held)
+    try:
+        held.extend(map(sysv_ipc.Semaphore.__enter__, [semaphore]))
+        work()
+    finally:
+        next(releases, None)
+
+
 def _remove_if_idle(semaphore: sysv_ipc.Semaphore) -> bool:
-    removed = False
-    with suppress(sysv_ipc.Error, PermissionError), semaphore:
-        semaphore.remove()
-        removed = True
-    return removed
+    removed: list[None] = []
+    with suppress(sysv_ipc.Error, PermissionError):
+        _while_held(semaphore, lambda: removed.append(semaphore.remove()))
+    return bool(removed)
 
 
 class WriterLock:
@@ -61,20 +75,19 @@ class WriterLock:
         return _ready(semaphore)
 
     def holding[Result](self, work: Callable[[], Result]) -> Result:
-        """Do `work` with the lock held.
-
-        This is no context manager, since Ctrl-C can fall between one that is written in Python
-        and its block. A process that lives on, such as a notebook, would then keep the lock.
-        """
+        """Do `work` with the lock held. A context manager would not be safe from Ctrl-C."""
         started, results, woken = time.monotonic(), list[Result](), list[int]()
+
+        def work_once() -> None:
+            _suspend_again(woken)
+            results.append(work())
+
         try:
             while not results:
                 try:
                     semaphore = self._semaphore = self._semaphore or self._find_or_make()
                     try:
-                        with semaphore:
-                            _suspend_again(woken)
-                            results.append(work())
+                        _while_held(semaphore, work_once)
                     except sysv_ipc.BusyError:
                         self._wait(semaphore, time.monotonic() - started, woken)
                 except sysv_ipc.ExistentialError:
