@@ -33,7 +33,7 @@ def _lay_open(*paths):
 if __name__ == "__main__":
     uid, group = map(int, sys.argv[1:3])
     needed = (sys.base_prefix, sys.prefix, _CHECKOUT, _CHECKOUT.parent / "shared")
-    _lay_open(*(Path(path).resolve() for path in needed))
+    _lay_open(*{form for path in map(Path, needed) for form in (path, path.resolve())})
     with tempfile.TemporaryDirectory(prefix="fpsframe-home") as home:
         os.chown(home, uid, uid)
         environment = {key: value for key, value in os.environ.items() if "XDG_" not in key}
