@@ -237,3 +237,11 @@ def test_a_missing_folder_is_named(monkeypatch):
     monkeypatch.setenv("MILK_SHM_DIR", "/no/such/folder")
     with pytest.raises(FpsError, match="/no/such/folder"):
         Stream("s")
+
+
+@pytest.mark.parametrize("size", [2**18 - 1, 2**18, 2**18 + 1, 3 * 2**18 + 77])
+def test_a_frame_that_is_copied_in_pieces_is_whole(size):
+    frame = np.random.default_rng(0).integers(1, 256, (1, size), np.uint8)
+    Stream.create("long", frame.shape, "uint8", keywords={"AFTER": 1}).write(frame)
+    assert np.array_equal(Stream("long").read(), frame)
+    assert dict(Stream("long").keywords) == {"AFTER": 1}

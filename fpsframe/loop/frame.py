@@ -4,7 +4,7 @@ from ..formats import WORD
 from ..native.bound import FALSE, RAISED, TRUE, invoke
 from ..native.compiler import compiled
 from ..native.libc import MICROSECOND, MILLISECOND, SECOND, monotonic, tai
-from ..native.memory import copy_bytes, fence, load, store, swap_if
+from ..native.memory import copy_bytes, copy_frame, fence, load, store, swap_if
 from ..processinfo.record import ORDER_PAUSE, ORDER_RUN, RING_LENGTH, UNKNOWN
 from ..processinfo.settings import DELAY, IMMEDIATE, LIMIT_PAUSES
 from ..streams.backlog import take_next
@@ -80,7 +80,7 @@ def _copy_outputs(stage: Stage) -> None:
     for index in range(stage.sink_count):
         sink = sink_at(stage.sinks, index)
         raise_flag(sink.port)
-        copy_bytes(port_at(sink.port).pixels, sink.source, port_at(sink.port).frame_bytes)
+        copy_frame(port_at(sink.port).pixels, sink.source, port_at(sink.port).frame_bytes)
 
 
 @compiled

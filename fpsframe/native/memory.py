@@ -17,9 +17,12 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import DTypeLike, NDArray
 
+from .compiler import inlined
+
 Typing = tuple[Any, Callable[..., Any]]  # a signature, and the function that emits its code
 
 CACHE_LINE = 64
+_PIECE_BYTES = 2**18
 _BYTES = ir.IntType(8).as_pointer()
 
 
@@ -147,6 +150,13 @@ def copy_bytes(_: Any, target: Any, source: Any, count: Any) -> Typing:
         cgutils.raw_memcpy(builder, to, origin, args[2], 1)
 
     return types.void(types.int64, types.int64, types.int64), emit
+
+
+@inlined
+def copy_frame(target: int, source: int, count: int) -> None:
+    """In pieces: on AMD cores, glibc has a slower way for what is larger than the L2 cache."""
+    for at in range(0, count, _PIECE_BYTES):
+        copy_bytes(target + at, source + at, min(count - at, _PIECE_BYTES))
 
 
 @primitive

@@ -9,7 +9,7 @@ from ctypes import c_int64
 import numpy as np
 
 from ..native.compiler import compiled
-from ..native.memory import copy_bytes, fence, load, store, swap_if, viewer
+from ..native.memory import copy_frame, fence, load, store, swap_if, viewer
 from .port import Port, header_at, port_at, spool_at
 from .reading import note_taken, take
 
@@ -38,7 +38,7 @@ def add_to_spool(port: Port, count: int, atime: int, has_gone_back: bool) -> Non
         stamp = _stamp_at(spool.stamps, count % length)
         store(stamp, "cnt0", 0)
         fence()
-        copy_bytes(spool.pixels + count % length * port.frame_bytes, port.pixels, port.frame_bytes)
+        copy_frame(spool.pixels + count % length * port.frame_bytes, port.pixels, port.frame_bytes)
         stamp.atime, stamp.writetime = atime, port.writetime
         store(stamp, "cnt0", count)
     store(spool, "busy", 0)
@@ -52,7 +52,7 @@ def _from_spool(port: Port, count: int, target: int) -> bool:
     stamp = _stamp_at(spool.stamps, count % spool.length)
     if load(stamp, "cnt0") != count:
         return False
-    copy_bytes(target, spool.pixels + count % spool.length * port.frame_bytes, port.frame_bytes)
+    copy_frame(target, spool.pixels + count % spool.length * port.frame_bytes, port.frame_bytes)
     port.atime, port.writetime = stamp.atime, stamp.writetime
     fence()
     return bool(load(stamp, "cnt0") == count)
@@ -69,7 +69,7 @@ def from_history(address: int, count: int, target: int) -> bool:
     # A writer that counts without filling the buffer leaves other frames in these slots.
     if np.int64(header.CBcycle) * length + np.int64(header.CBindex) < newest:
         return False
-    copy_bytes(target, port.history + count % length * port.frame_bytes, port.frame_bytes)
+    copy_frame(target, port.history + count % length * port.frame_bytes, port.frame_bytes)
     fence()
     # A frame that is being written may already have taken the oldest slot.
     return bool(load(header, "write") + load(header, "cnt0") < count + length)

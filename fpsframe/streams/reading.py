@@ -2,7 +2,7 @@
 
 from ..native.compiler import compiled
 from ..native.libc import SECOND, SEMAPHORE_BYTES, back_off, getpgid, getpid, monotonic, sem_trywait
-from ..native.memory import copy_bytes, fence, load, swap_if
+from ..native.memory import copy_frame, fence, load, swap_if
 from .port import NO_SEMAPHORE, Port, header_at, pid_slot_at, port_at
 
 TORN = -1
@@ -21,7 +21,7 @@ def take(address: int, target: int, patience: int) -> int:
         count = load(header, "cnt0")
         if not load(header, "write"):
             if target:
-                copy_bytes(target, port.pixels, port.frame_bytes)
+                copy_frame(target, port.pixels, port.frame_bytes)
             newest_slice = load(header, "cnt1")
             atime = header.atime_s * SECOND + header.atime_ns
             writetime = header.writetime_s * SECOND + header.writetime_ns

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ..native.compiler import compiled
 from ..native.libc import SECOND, SEMAPHORE_BYTES, sem_init, sem_post, sem_value, tai
-from ..native.memory import copy_bytes, fence, pointer, store
+from ..native.memory import copy_bytes, copy_frame, fence, pointer, store
 from .backlog import add_to_spool
 from .layout import SEMAPHORE_CAP, TraceRecord
 from .port import NO_SEMAPHORE, Port, header_at, pid_slot_at, port_at, trace_at
@@ -99,7 +99,7 @@ def announce(address: int, atime: int, cause: int, mode: int, started: int) -> N
     header = header_at(port.header)
     if port.history_length:
         slot = (np.int64(header.CBindex) + 1) % port.history_length
-        copy_bytes(port.history + slot * port.frame_bytes, port.pixels, port.frame_bytes)
+        copy_frame(port.history + slot * port.frame_bytes, port.pixels, port.frame_bytes)
         header.CBcycle += np.uint64(slot == 0)
         header.CBindex = slot
     now = port.writetime = tai()
@@ -111,7 +111,7 @@ def announce(address: int, atime: int, cause: int, mode: int, started: int) -> N
 def publish(address: int, source: int, atime: int, cause: int, mode: int, started: int) -> None:
     port = port_at(address)
     raise_flag(address)
-    copy_bytes(port.pixels, source, port.frame_bytes)
+    copy_frame(port.pixels, source, port.frame_bytes)
     announce(address, atime, cause, mode, started)
 
 

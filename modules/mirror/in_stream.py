@@ -8,7 +8,7 @@ import numpy as np
 from fpsframe import compiled
 from fpsframe.native.compiler import specialised
 from fpsframe.native.libc import MILLISECOND, SECOND
-from fpsframe.native.memory import copy_bytes, viewer
+from fpsframe.native.memory import copy_bytes, copy_frame, viewer
 from fpsframe.streams.layout import KEYWORD_BYTES, KeywordRecord
 from fpsframe.streams.port import Port, header_at, port_at
 from fpsframe.streams.reading import TORN, take
@@ -67,7 +67,7 @@ def _publish(outlet: int, head: Any, pixels: Any) -> None:
     keywords = np.int64(np.frombuffer(head, np.uint8).ctypes.data) + KEYWORDS_AT
     header, description = header_at(port.header), _description_at(keywords - DESCRIPTION_BYTES)
     raise_flag(outlet)
-    copy_bytes(port.pixels, np.frombuffer(pixels, np.uint8).ctypes.data, port.frame_bytes)
+    copy_frame(port.pixels, np.frombuffer(pixels, np.uint8).ctypes.data, port.frame_bytes)
     copy_bytes(start, keywords, length)
     for record in range(start + length, unused, KEYWORD_BYTES):
         copy_bytes(record, _UNUSED.ctypes.data, KEYWORD_BYTES)

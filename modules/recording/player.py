@@ -9,7 +9,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from fpsframe import BadInput, Run, Step, compiled, read_image
-from fpsframe.native.memory import copy_bytes, load, store
+from fpsframe.native.memory import copy_frame, load, store
 from fpsframe.processinfo.record import Progress
 from fpsframe.streams.series import cube_series, frame_files
 
@@ -27,7 +27,7 @@ def _play(p: Any, ring: Addresses, progress: Any, out: int) -> bool:
     if counts.taken >= load(counts, "put") and not holds_all:
         p.status_late += 1
         return False
-    copy_bytes(out, ring.frames + counts.taken % ring.length * ring.frame_bytes, ring.frame_bytes)
+    copy_frame(out, ring.frames + counts.taken % ring.length * ring.frame_bytes, ring.frame_bytes)
     p.status_index = counts.taken % p.status_frames
     progress.done += 1
     store(counts, "taken", counts.taken + 1)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fpsframe import FpsError, Run, Step, compiled, stream_details
 from fpsframe.native.libc import tai
-from fpsframe.native.memory import copy_bytes, load, store
+from fpsframe.native.memory import copy_frame, load, store
 from fpsframe.processinfo.record import Progress
 
 from .cubes import COLUMNS, write_cube
@@ -34,7 +34,7 @@ def _record(
         overflow[0] += 1
         return
     slot = counts.put % ring.length
-    copy_bytes(ring.frames + slot * ring.frame_bytes, frame, ring.frame_bytes)
+    copy_frame(ring.frames + slot * ring.frame_bytes, frame, ring.frame_bytes)
     for column, value in enumerate((stamp.cnt0, stamp.atime, stamp.writetime, tai())):
         stamps[slot, column] = value
     store(counts, "put", counts.put + 1)
