@@ -30,7 +30,7 @@ from fpsframe.streams.writing import publish
 
 # The side of a float32 frame; its rate in Hz, plain and with CURVE.
 CASES = {16: (1000, 1000), 120: (1000, 1000), 512: (200, 100), 1024: (100, 50)}
-ROUNDS, ROUND_SECONDS = 6, 0.6
+ROUNDS, ROUND_SECONDS = 40, 0.12  # short turns, since a host's speed drifts within a second
 KEYWORDS = {f"KEY{number}": float(number) for number in range(8)}
 
 

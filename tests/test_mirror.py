@@ -6,6 +6,8 @@ import time
 
 import numpy as np
 import pytest
+import zmq
+from fpsframe.modules.mirror import wire
 from mirror_support import (
     await_mirror,
     free_port,
@@ -197,6 +199,23 @@ def test_frames_are_whole_under_a_writer_that_never_rests(port):
             receiver.resume()
     await_mirror(cam)
     until(lambda: sum(tally(receiver)) == cam.cnt0)
+
+
+def test_frames_that_wait_for_a_slow_link_keep_their_pixels(port):
+    cam = Stream.create("cam", (2000, 2000), "int32")  # more than TCP holds
+    write(cam, 1)
+    sender = sending(port, timeout=60)
+    with zmq.Context() as context, context.socket(zmq.DEALER) as slow:
+        slow.rcvhwm, slow.rcvtimeo, slow.linger = 1, 20_000, 0
+        slow.connect(f"tcp://127.0.0.1:{port}")
+        slow.send(wire.request(0, 10, 0))
+        for count in range(1, 9):
+            until(lambda count=count: sender["status.sent"] == count)
+            write(cam, count + 1)
+        messages = (parts for parts in iter(slow.recv_multipart, None) if len(parts) == 2)
+        for count, (head, pixels) in zip(range(1, 10), messages, strict=False):
+            assert wire.read_frame(head, memoryview(pixels)).cnt0 == count
+            assert (np.frombuffer(pixels, np.int32) == count).all()
 
 
 def test_keywords_that_change_while_a_frame_is_sent_arrive_whole(cam, port):

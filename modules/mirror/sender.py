@@ -2,10 +2,11 @@
 
 import ctypes
 from contextlib import closing
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import zmq
+from numpy.typing import NDArray
 
 from fpsframe import BadInput, Run, Step
 from fpsframe.processinfo.record import ACTIVE
@@ -18,8 +19,18 @@ from .in_stream import capture, copy_keywords
 from .server import Server
 
 
+class _Slot(NamedTuple):
+    message: zmq.Frame
+    pixels: NDArray[np.uint8]  # the message's own
+
+
+def _new_slot(size: int) -> _Slot:
+    message = zmq.Frame(np.empty(size, np.uint8), copy_threshold=zmq.COPY_THRESHOLD)
+    return _Slot(message, np.frombuffer(message.buffer, np.uint8))
+
+
 class _Source:
-    """Each frame is copied once, into memory that ZeroMQ holds for as long as it needs it."""
+    """Each frame is copied once. While the receivers keep up, two slots take turns to hold it."""
 
     def __init__(self, run: Run, server: Server) -> None:
         self._run, self._stamp, self._server = run, run.follow("sname_in"), server
@@ -28,7 +39,7 @@ class _Source:
         self._now = wire.Description.from_buffer(self._room)
         self._target = ctypes.addressof(self._now)
         self._address = self._inode = self._created = self._cnt0 = 0
-        self._description, self._message = b"", zmq.Frame(b"")
+        self._description, self._newest = b"", _new_slot(1)
 
     def _note_form(self) -> None:
         """At the start, and when the loop has followed a re-created stream."""
@@ -40,6 +51,7 @@ class _Source:
         header, now = Header.from_address(self._port.header), self._now
         now.datatype = header.datatype
         now.size_x, now.size_y, now.size_z = (*header.size[: header.naxis], 0, 0)[:3]
+        self._spare = _new_slot(self._frame_bytes)
 
     def _describe_again(self) -> bytes:
         return self._room[: copy_keywords(self._address, self._target)].tobytes()
@@ -58,20 +70,20 @@ class _Source:
     def _offer(self, rate: float) -> bool:
         if self._stamp.port != self._address or self._port.inode != self._inode:
             self._note_form()
-        pixels = np.empty(self._frame_bytes, np.uint8)
-        if not (length := capture(self._address, self._target, pixels)):
+        if not (length := capture(self._address, self._target, self._spare.pixels)):
             return False
         description, now = self._room[:length].tobytes(), self._now
+        slot, last = self._spare, self._newest
         if description[wire.DESCRIPTION_BYTES :] != self._description[wire.DESCRIPTION_BYTES :]:
             description = settled(self._describe_again)  # a keyword may be half changed
-        if description == self._description and pixels.tobytes() == self._message.bytes:
+        if description == self._description and np.array_equal(slot.pixels, last.pixels):
             return True  # no new frame: a parameter changed
         before = self._cnt0 if now.created == self._created else 0
         missed = max(now.cnt0 - before - 1, 0)
-        message = zmq.Frame(pixels, copy_threshold=zmq.COPY_THRESHOLD)
-        self._server.offer(description, message, missed, rate)
-        # Letting go of the last message wakes a thread of pyzmq's, and so comes after the sending.
-        self._description, self._message = description, message
+        is_last_free = self._server.offer(description, slot.message, missed, rate)
+        fits = len(last.pixels) == self._frame_bytes
+        self._spare = last if is_last_free and fits else _new_slot(self._frame_bytes)
+        self._description, self._newest = description, slot
         self._created, self._cnt0 = now.created, now.cnt0
         return True
 

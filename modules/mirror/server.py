@@ -40,6 +40,9 @@ class _Receiver:
     def has_room(self) -> bool:
         return self.sent - self.request.done < self.request.window
 
+    def got_all_but_the_newest(self) -> bool:
+        return self.sent - self.request.done <= (0 if self.is_owed else 1)
+
 
 class Server:
     """The step offers frames. A thread sends those that had to wait, and minds the receivers."""
@@ -53,6 +56,7 @@ class Server:
         self._last_refusal = ""
         self._lock = threading.Lock()  # for the socket and all of the above
         self._is_closing = False
+        self._has_one_left = False  # since the last frame, which ZeroMQ may still hold for it
         self._error: Exception | None = None
         with ExitStack() as cleanup:
             context = cleanup.enter_context(new_context())
@@ -83,8 +87,11 @@ class Server:
                 f"cannot listen on {self._label}", [os.strerror(error.errno or 0)]
             ) from None
 
-    def offer(self, description: bytes, pixels: zmq.Frame, missed: int, rate: float) -> None:
-        """A new frame, after `missed` that the loop did not see. It never waits for the link."""
+    def offer(self, description: bytes, pixels: zmq.Frame, missed: int, rate: float) -> bool:
+        """A new frame, after `missed` that the loop did not see. It never waits for the link.
+
+        Gives whether the earlier frames have all arrived, so that their memory may be used again.
+        """
         with self._lock:
             self._newest, now = (description, pixels), time.monotonic_ns()
             self._period, served = wire.period_of(rate), []
@@ -97,6 +104,9 @@ class Server:
             self._serve(now)
             if any(receiver.is_owed for receiver in served):  # the thread knows of the others
                 os.eventfd_write(self._bell, 1)
+            has_one_left, self._has_one_left = self._has_one_left, False
+            receivers = self._receivers.values()
+            return not has_one_left and all(map(_Receiver.got_all_but_the_newest, receivers))
 
     def _period_for(self, receiver: _Receiver) -> int:
         return max(self._period, receiver.request.period)
@@ -145,6 +155,7 @@ class Server:
             if error.errno not in (zmq.EHOSTUNREACH, zmq.EAGAIN):
                 raise
             if gone := self._receivers.pop(route, None):
+                self._has_one_left = True
                 self._tell(f"{gone.address} left")
             return False
         self._socket.send(head, NOW if pixels is None else MORE_NOW)
