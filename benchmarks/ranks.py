@@ -99,6 +99,10 @@ def large_images() -> None:
     _xcorr(512, 2000)
 
 
+def long_batch() -> None:
+    _xcorr(512, 10_000)
+
+
 def _normxcorr(track: str, count: int) -> None:
     (frames, shifts), home = moving(1000, count), shared_folder()
     for name, length in {"frames": count, "few": RANKS}.items():
@@ -165,7 +169,7 @@ def exchange() -> None:
     report(f"x to {RANKS} ranks and y back, with no product, in µs", columns, rows)
 
 
-PARTS = (small_images, large_images, tracked, untracked, one_image, loop, exchange)
+PARTS = (small_images, large_images, long_batch, tracked, untracked, one_image, loop, exchange)
 
 
 def main(*names: str) -> None:
