@@ -25,6 +25,7 @@ class _Mirror:
         self.client = Client(run)
         self._run, self._rate = run, run.current("maxrate")
         self._newest: wire.Frame | None = None
+        self._spent: wire.Frame | None = None  # the one before, whose freeing waits for the step
         self._call = 0  # that brought it
         self._is_due = False  # it has yet to be published
         self._is_stale = False  # it is from before a pause
@@ -68,7 +69,7 @@ class _Mirror:
             self._lost += gap - capped + is_overtaken
         self._continues = is_same_source and (self._continues or not self._is_due)
         self._newest, self._call, self._is_due = frame, self.client.calls, True
-        self._is_stale = False
+        self._is_stale, self._spent = False, last
 
     def wait(self) -> bool:
         """The loop's trigger."""
@@ -114,6 +115,7 @@ class _Mirror:
             self._run.status.missed += self._lost
             self._capped = self._lost = 0
         publish(self._outlet, self._newest.head, self._newest.pixels)
+        self._spent = None
 
     def look_around(self) -> None:
         self._rate = self._run.current("maxrate")

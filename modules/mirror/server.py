@@ -5,6 +5,7 @@ import select
 import threading
 import time
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 import zmq
@@ -67,6 +68,8 @@ class Server:
             )
             cleanup.callback(self._watched.close, _LAST_FRAME_SECONDS)
             self._socket = self._watched.socket
+            # Past pyzmq's wrapper in Python, which three parts of each frame would go through.
+            self._send_part = partial(zmq.backend.Socket.send, self._socket)
             self._listen(run)
             self._bell = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
             cleanup.callback(os.close, self._bell)
@@ -150,7 +153,7 @@ class Server:
 
     def _send(self, route: bytes, head: bytes, pixels: zmq.Frame | None = None) -> bool:
         try:
-            self._socket.send(route, MORE_NOW)
+            self._send_part(route, MORE_NOW)
         except zmq.ZMQError as error:
             if error.errno not in (zmq.EHOSTUNREACH, zmq.EAGAIN):
                 raise
@@ -158,9 +161,9 @@ class Server:
                 self._has_one_left = True
                 self._tell(f"{gone.address} left")
             return False
-        self._socket.send(head, NOW if pixels is None else MORE_NOW)
+        self._send_part(head, NOW if pixels is None else MORE_NOW)
         if pixels is not None:
-            self._socket.send(pixels, NOW)
+            self._send_part(pixels, NOW)
         return True
 
     def _read_request(self, now: int) -> None:
