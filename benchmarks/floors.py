@@ -15,19 +15,22 @@ _FLOPS_A_TURN = 8 * 2 * lanes.LANES
 
 
 @compiled(checked=False)
-def _add(flat: Any, at: int, sums: Any) -> Any:
-    lanes.prefetch(flat, at + 1024)
+def _add(flat: Any, at: int, ahead: int, sums: Any) -> Any:
+    lanes.prefetch(flat, at + ahead)
     return sums + lanes.load(flat, at)
 
 
 @compiled(checked=False)
 def read(flat: Any, out: Any, repeats: int) -> None:
-    """Every byte is read, and no more is done."""
+    """Every byte is read, and no more is done. Past the cache, four places at once are quicker."""
+    turns = flat.size // 64
+    gap, step = (16 * turns, 16) if flat.nbytes >= 2**24 else (16, 64)
+    ahead = 16 * step
     for _ in range(repeats):
         a = b = c = d = lanes.full(0)
-        for at in range(0, flat.size - 63, 64):
-            a, b = _add(flat, at, a), _add(flat, at + 16, b)
-            c, d = _add(flat, at + 32, c), _add(flat, at + 48, d)
+        for at in range(0, turns * step, step):
+            a, b = _add(flat, at, ahead, a), _add(flat, at + gap, ahead, b)
+            c, d = _add(flat, at + 2 * gap, ahead, c), _add(flat, at + 3 * gap, ahead, d)
         out[0] += lanes.total(a) + lanes.total(b) + lanes.total(c) + lanes.total(d)
 
 

@@ -71,6 +71,17 @@ def test_odd_sizes_on_fresh_frames(path, shape, precision, rng):
         assert kernel.path == path.get("gpu_path", "cpu")
 
 
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("shape", [(1031, 8209), (7, 1_200_011), (8200, 1025)])
+def test_matrices_that_are_too_large_for_the_cache(shape, threads, rng):
+    # Small whole numbers, which float16 holds and float32 adds exactly.
+    modes, x = (rng.integers(-2, 3, size).astype(np.float32) for size in (shape, shape[1]))
+    for precision in ("float32", "float16"):
+        with MVM(modes, precision=precision, threads=threads) as mvm:
+            for _ in range(2):  # each way
+                np.testing.assert_allclose(mvm(x)[0], modes.astype(float) @ x, rtol=1e-6)
+
+
 def test_an_orthogonal_basis_gives_back_its_coefficients(path, rng):
     modes = np.linalg.qr(rng.standard_normal((500, 90)))[0].T * rng.uniform(1, 9, (90, 1))
     coefficients = rng.standard_normal(90)

@@ -2,7 +2,8 @@
 
 Rows go in tall blocks of 64, where a vector holds sixteen rows of a column: the input is read
 least often that way, and no lanes are added up. Of the rows left over, a vector holds sixteen
-columns of one.
+columns of one. Either way a block has four strands of vectors, which are interleaved; but those of
+a matrix that is too large for the cache lie apart, since memory then serves a core faster.
 """
 
 from typing import Any
@@ -20,10 +21,13 @@ from fpsframe.native.team import Team, even_shares
 _TALL_ROWS = 4 * LANES
 _WIDE_ROWS = 4
 _RUN_COLUMNS = 128  # summed apart, since one long float32 sum loses precision
-_PREFETCH_AHEAD = 1024  # elements
+_PREFETCH_AHEAD = 256  # elements of a strand
+_APART_BYTES, _APART_COLUMNS = 2**24, 1024  # the least of each for strands that lie apart
 _LEAST_BYTES_PER_THREAD = 128 * 1024  # below this, handing over costs more than it saves
 
 Floats = NDArray[np.float32]
+Strands = tuple[int, int]  # elements from one to the next; vectors from one step to the next
+_INTERLEAVED = (LANES, 4)
 
 
 class CpuProduct:
@@ -36,8 +40,13 @@ class CpuProduct:
         self.x = aligned_zeros(lanes.whole_vectors(columns), np.float32)
         self.y = aligned_zeros(rows, np.float32)
         threads = min(threads, weights.nbytes // _LEAST_BYTES_PER_THREAD)
+        is_apart = weights.nbytes >= _APART_BYTES and columns >= _APART_COLUMNS
         jobs = [
-            Bound(_multiply, _packed(weights[share]), self.x, columns, self.y[share], _new_switch())
+            Bound(
+                _multiply,
+                *(_packed(weights[share], is_apart), is_apart),
+                *(self.x, columns, self.y[share], _new_switch()),
+            )
             for share in even_shares(rows, threads, _WIDE_ROWS)
         ]
         self._team = Team(jobs)
@@ -48,32 +57,36 @@ def _new_switch() -> NDArray[np.bool_]:
     return aligned_zeros(1, np.bool_)  # each thread's on a cache line of its own
 
 
-def _packed(weights: NDArray[Any]) -> NDArray[Any]:
-    """Tall blocks as (column, row), wide ones as (vector, row, lane), then rows as they are."""
+def _packed(weights: NDArray[Any], is_apart: bool) -> NDArray[Any]:
+    """Tall blocks as (column, row), wide ones as (vector, row, lane), then rows as they are.
+
+    With strands apart, tall blocks are (strand, column, lane), and all other rows as they are.
+    """
     rows, columns = weights.shape
     tall_rows, width = rows - rows % _TALL_ROWS, lanes.whole_vectors(columns)
     packed = aligned_zeros(tall_rows * columns + (rows - tall_rows) * width, weights.dtype)
-    blocks = tall_rows // _TALL_ROWS
-    tall = packed[: tall_rows * columns].reshape(blocks, columns, _TALL_ROWS)
-    tall[:] = weights[:tall_rows].reshape(blocks, _TALL_ROWS, columns).swapaxes(1, 2)
+    height = LANES if is_apart else _TALL_ROWS
+    tall = packed[: tall_rows * columns].reshape(tall_rows // height, columns, height)
+    tall[:] = weights[:tall_rows].reshape(len(tall), height, columns).swapaxes(1, 2)
     rest = packed[tall.size :].reshape(rows - tall_rows, width)
     rest[:, :columns] = weights[tall_rows:]
-    for first in range(0, len(rest) - _WIDE_ROWS + 1, _WIDE_ROWS):
+    for first in range(0, 0 if is_apart else len(rest) - _WIDE_ROWS + 1, _WIDE_ROWS):
         block = rest[first : first + _WIDE_ROWS].reshape(_WIDE_ROWS, width // LANES, LANES)
         block.ravel()[:] = block.swapaxes(0, 1).flatten()
     return packed.view(np.uint16 if packed.dtype == np.float16 else np.float32)
 
 
 @inlined
-def _add_products(weights: NDArray[Any], at: int, inputs: Any, sums: Any) -> Any:
-    """Four vectors of weights, each with its own input and its own sum."""
-    for vector in range(4):
-        lanes.prefetch(weights, at + vector * LANES + _PREFETCH_AHEAD)
+def _add_products(weights: NDArray[Any], at: int, strands: Strands, inputs: Any, sums: Any) -> Any:
+    """A vector of weights from each strand, with its own input and its own sum."""
+    gap, pace = strands
+    for strand in range(4):
+        lanes.prefetch(weights, at + strand * gap + pace * _PREFETCH_AHEAD)
     return (
         sums[0] + inputs[0] * lanes.load_weights(weights, at),
-        sums[1] + inputs[1] * lanes.load_weights(weights, at + LANES),
-        sums[2] + inputs[2] * lanes.load_weights(weights, at + 2 * LANES),
-        sums[3] + inputs[3] * lanes.load_weights(weights, at + 3 * LANES),
+        sums[1] + inputs[1] * lanes.load_weights(weights, at + gap),
+        sums[2] + inputs[2] * lanes.load_weights(weights, at + 2 * gap),
+        sums[3] + inputs[3] * lanes.load_weights(weights, at + 3 * gap),
     )
 
 
@@ -83,24 +96,29 @@ def _four(vector: Any) -> Any:
 
 
 @inlined
-def _tall_block(weights: NDArray[Any], x: Floats, columns: int, y: Floats, row: int) -> None:
+def _tall_block(
+    weights: NDArray[Any], strands: Strands, x: Floats, columns: int, y: Floats, row: int
+) -> None:
     a = b = c = d = lanes.full(0)
     for first in range(0, columns, _RUN_COLUMNS):
         run = _four(lanes.full(0))
         for column in range(first, min(first + _RUN_COLUMNS, columns)):
             inputs = _four(lanes.full(x[np.uint64(column)]))
-            run = _add_products(weights, row * columns + column * _TALL_ROWS, inputs, run)
+            at = row * columns + column * LANES * strands[1]
+            run = _add_products(weights, at, strands, inputs, run)
         a, b, c, d = a + run[0], b + run[1], c + run[2], d + run[3]
     for part, sums in enumerate((a, b, c, d)):
         lanes.store(y, row + part * LANES, sums)
 
 
 @inlined
-def _wide_block(weights: NDArray[Any], start: int, x: Floats, y: Floats, row: int) -> None:
+def _wide_block(
+    weights: NDArray[Any], strands: Strands, start: int, x: Floats, y: Floats, row: int
+) -> None:
     sums = _four(lanes.full(0))
     for column in range(0, x.size, LANES):
         inputs = _four(lanes.load(x, column))
-        sums = _add_products(weights, start + column * _WIDE_ROWS, inputs, sums)
+        sums = _add_products(weights, start + column * strands[1], strands, inputs, sums)
     for part, one in enumerate(sums):
         y[row + part] = lanes.total(one)
 
@@ -111,7 +129,7 @@ def _one_row(weights: NDArray[Any], start: int, x: Floats) -> Any:
     for at in range(0, fours, 4 * LANES):
         first, second = lanes.load(x, at), lanes.load(x, at + LANES)
         inputs = first, second, lanes.load(x, at + 2 * LANES), lanes.load(x, at + 3 * LANES)
-        sums = _add_products(weights, start + at, inputs, sums)
+        sums = _add_products(weights, start + at, _INTERLEAVED, inputs, sums)
     total = sums[0] + sums[1] + sums[2] + sums[3]
     for at in range(fours, x.size, LANES):
         total += lanes.load(x, at) * lanes.load_weights(weights, start + at)
@@ -119,17 +137,25 @@ def _one_row(weights: NDArray[Any], start: int, x: Floats) -> Any:
 
 
 @lean
-def _multiply(weights: NDArray[Any], x: Floats, columns: int, y: Floats, backwards: Any) -> None:
+def _multiply(
+    weights: NDArray[Any], is_apart: bool, x: Floats, columns: int, y: Floats, backwards: Any
+) -> None:
     """Blocks are taken each way in turn, so that those which were last are still in the cache."""
     backwards[0] = not backwards[0]
     tall, wide = y.size // _TALL_ROWS, y.size % _TALL_ROWS // _WIDE_ROWS
     tall_rows = tall * _TALL_ROWS
     for turn in range(tall + wide):
         block = tall + wide - 1 - turn if backwards[0] else turn
-        if block < tall:
-            _tall_block(weights, x, columns, y, block * _TALL_ROWS)
+        row = block * _TALL_ROWS if block < tall else tall_rows + (block - tall) * _WIDE_ROWS
+        start = tall_rows * columns + (row - tall_rows) * x.size
+        # Four calls, so that interleaved strands are compiled with their constants.
+        if block < tall and is_apart:
+            _tall_block(weights, (LANES * columns, 1), x, columns, y, row)
+        elif block < tall:
+            _tall_block(weights, _INTERLEAVED, x, columns, y, row)
+        elif is_apart:
+            _wide_block(weights, (x.size, 1), start, x, y, row)
         else:
-            row = (block - tall) * _WIDE_ROWS
-            _wide_block(weights, tall_rows * columns + row * x.size, x, y, tall_rows + row)
+            _wide_block(weights, _INTERLEAVED, start, x, y, row)
     for row in range(y.size - y.size % _WIDE_ROWS, y.size):
         y[row] = _one_row(weights, tall_rows * columns + (row - tall_rows) * x.size, x)
