@@ -26,7 +26,7 @@ _APART_BYTES, _APART_COLUMNS = 2**24, 1024  # the least of each for strands that
 _LEAST_BYTES_PER_THREAD = 128 * 1024  # below this, handing over costs more than it saves
 
 Floats = NDArray[np.float32]
-Strands = tuple[int, int]  # elements from one to the next; vectors from one step to the next
+Strands = tuple[int, int]  # the gap between two, in elements; the pace along one, in vectors
 _INTERLEAVED = (LANES, 4)
 
 
@@ -70,9 +70,10 @@ def _packed(weights: NDArray[Any], is_apart: bool) -> NDArray[Any]:
     tall[:] = weights[:tall_rows].reshape(len(tall), height, columns).swapaxes(1, 2)
     rest = packed[tall.size :].reshape(rows - tall_rows, width)
     rest[:, :columns] = weights[tall_rows:]
-    for first in range(0, 0 if is_apart else len(rest) - _WIDE_ROWS + 1, _WIDE_ROWS):
-        block = rest[first : first + _WIDE_ROWS].reshape(_WIDE_ROWS, width // LANES, LANES)
-        block.ravel()[:] = block.swapaxes(0, 1).flatten()
+    if not is_apart:
+        for first in range(0, len(rest) - _WIDE_ROWS + 1, _WIDE_ROWS):
+            block = rest[first : first + _WIDE_ROWS].reshape(_WIDE_ROWS, width // LANES, LANES)
+            block.ravel()[:] = block.swapaxes(0, 1).flatten()
     return packed.view(np.uint16 if packed.dtype == np.float16 else np.float32)
 
 
@@ -99,12 +100,13 @@ def _four(vector: Any) -> Any:
 def _tall_block(
     weights: NDArray[Any], strands: Strands, x: Floats, columns: int, y: Floats, row: int
 ) -> None:
+    _, pace = strands
     a = b = c = d = lanes.full(0)
     for first in range(0, columns, _RUN_COLUMNS):
         run = _four(lanes.full(0))
         for column in range(first, min(first + _RUN_COLUMNS, columns)):
             inputs = _four(lanes.full(x[np.uint64(column)]))
-            at = row * columns + column * LANES * strands[1]
+            at = row * columns + column * LANES * pace
             run = _add_products(weights, at, strands, inputs, run)
         a, b, c, d = a + run[0], b + run[1], c + run[2], d + run[3]
     for part, sums in enumerate((a, b, c, d)):
@@ -115,10 +117,11 @@ def _tall_block(
 def _wide_block(
     weights: NDArray[Any], strands: Strands, start: int, x: Floats, y: Floats, row: int
 ) -> None:
+    _, pace = strands
     sums = _four(lanes.full(0))
     for column in range(0, x.size, LANES):
         inputs = _four(lanes.load(x, column))
-        sums = _add_products(weights, start + column * strands[1], strands, inputs, sums)
+        sums = _add_products(weights, start + column * pace, strands, inputs, sums)
     for part, one in enumerate(sums):
         y[row + part] = lanes.total(one)
 
