@@ -17,10 +17,10 @@ from ..native.memory import load, store, swap_if, viewer
 from ..streams.port import Port, Stamp
 from ..waits import wait_until
 from .cards import Card
+from .jobs import Shape
 from .queues import new_queue
 from .tenancy import Tenant
 
-Shape = tuple[int, ...]
 _BEING_CALLED = -1
 
 

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from fpsframe import Run, Step, compiled
 from fpsframe.gpu.devices import open_gpu
 from fpsframe.gpu.launches import KernelCall, launch_kernel
-from fpsframe.gpu.mirrors import Count, Mirror, refills
 from fpsframe.gpu.queues import Queue, await_mark, check, copy, drain, enter, mark
+from fpsframe.gpu.replicas import Count, Replica, refills
 from fpsframe.gpu.shelves import Shelf, clear, hand_over, note_published, shelf_for
 from fpsframe.gpu.uploads import address_on_card, loan_to, page_lock
 from fpsframe.native.bound import invoke
@@ -22,7 +22,7 @@ from .slopes import Recipe
 
 
 class _Work(NamedTuple):
-    mirrors: NDArray[np.int64]  # their addresses
+    replicas: NDArray[np.int64]  # their addresses
     frame: NDArray[Any]
     card_frame: int
     levels: NDArray[np.float64]  # this and the next are read at each launch
@@ -42,8 +42,8 @@ def _centroid(
     frame, out = lent_frame(loan, work.frame), work.out
     check(enter(queue))
     check(copy(queue, work.card_frame, frame.ctypes.data, frame.nbytes))
-    for mirror in work.mirrors:
-        invoke(mirror)
+    for replica in work.replicas:
+        invoke(replica)
     work.levels[0], work.levels[1] = p.bias, p.threshold
     check(launch_kernel(queue, measure))
     # The filter, the noise and the taking of a reference are the host's work.
@@ -71,15 +71,15 @@ class OnCard:
 
     def __init__(self, run: Run) -> None:
         self._run, self._device = run, open_gpu(run.gpu or 0)
-        self._mirrors: list[Mirror] = []
+        self._replicas: list[Replica] = []
         self.loan = loan_to(self._device)
 
     def calibration(self, key: str) -> Any:
         """An input, as an array on the card."""
         run = self._run
-        mirror = Mirror(run.input(key, np.float32), self._device, refills(run.stamp(key)))
-        self._mirrors.append(mirror)
-        return mirror.on_card
+        replica = Replica(run.input(key, np.float32), self._device, refills(run.stamp(key)))
+        self._replicas.append(replica)
+        return replica.on_card
 
     def step(
         self, gpu: GpuMoments, recipe: Recipe, references_taken: Count, frame: Any, out: Slopes
@@ -89,7 +89,7 @@ class OnCard:
         run, criteria, spoilt = self._run, np.zeros(3), np.zeros(1, np.int32)
         shelf = shelf_for(run["sname_out"], out.slopes.shape, self._device)
         rewrites = [refills(run.stamp("sname_ref"))] if run["sname_ref"] else []
-        reference = Mirror(recipe.reference, self._device, references_taken, *rewrites)
+        reference = Replica(recipe.reference, self._device, references_taken, *rewrites)
         layout = np.array([recipe.allowed.shape[1], len(recipe.reference), recipe.swapxy], np.int32)
         with self._device:
             page_lock(frame)
@@ -104,9 +104,9 @@ class OnCard:
                 *(reference.on_card, shelf.frame),
                 np.array([address_on_card(array) for array in (*out, spoilt)]),
             )
-        mirrors = [*self._mirrors, reference]
+        replicas = [*self._replicas, reference]
         work = _Work(
-            mirrors=np.array([mirror.address for mirror in mirrors]),
+            replicas=np.array([replica.address for replica in replicas]),
             frame=frame,
             card_frame=card_frame.data.ptr,
             levels=gpu.levels,
@@ -118,6 +118,6 @@ class OnCard:
             out=out,
         )
         keeper = ExitStack()
-        keeper.callback(mirrors.clear)
+        keeper.callback(replicas.clear)
         step = Step(_centroid, work, self.loan, shelf, shelf.queue, measure, finish)
         return step.then(note_published, shelf, run.outputs[0].port).holding(keeper)

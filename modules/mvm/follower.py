@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fpsframe.gpu.launches import KernelCall, Launch, launch_kernel
-from fpsframe.gpu.mirrors import Mirror, refills
 from fpsframe.gpu.queues import Queue, check, enter
+from fpsframe.gpu.replicas import Replica, refills
 from fpsframe.gpu.shelves import Shelf, holds, leave_line, wait_in_line
 from fpsframe.native.bound import Bound, invoke
 from fpsframe.native.compiler import compiled
@@ -100,7 +100,7 @@ class Follower:
         self._shelf, self._device = shelf, product.device
         refin_refills, gain = refills(refin[1] if refin else Stamp()), np.ones(1)
         with self._device:
-            self._refin = Mirror(refin[0], self._device, refin_refills) if refin else None
+            self._refin = Replica(refin[0], self._device, refin_refills) if refin else None
             x = cupy.zeros(tiling.padded_columns, np.float32)
             inbox = pinned_words((tiling.blocks, tiling.row_stride))
             grid = tiling.columns // _GATHER_THREADS + 1, 1

@@ -29,7 +29,7 @@ def refills(stamp: Stamp) -> Count:
     return np.frombuffer(memoryview(stamp).cast("B"), np.int64, 1, Stamp.refills.offset)
 
 
-class Mirror(Bound):
+class Replica(Bound):
     """Invoking it brings `on_card` up to date with an array, if one of the counts has grown."""
 
     def __init__(self, array: NDArray[Any], device: Any, *counts: Count) -> None:
