@@ -5,18 +5,23 @@ addressed by a flat index that nothing checks.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from llvmlite import ir
-from numba import types
+from llvmlite import binding, ir
+from numba import config, types
 from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
 
+from .compiler import inlined
 from .memory import Typing, primitive
 
 LANES = 16
+_FEATURES = config.CPU_FEATURES
+_FEATURES = binding.get_host_cpu_features().flatten() if _FEATURES is None else _FEATURES
+# Lanes in one register. Code that keeps many values at hand is quicker a register at a time.
+REGISTER = LANES if "+avx512f" in _FEATURES else LANES // 2
 
 
 def whole_vectors(count: int) -> int:
@@ -218,48 +223,78 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Typing | None:
     return (types.void(array, types.int64, _lanes), emit) if fits else None
 
 
-def _row_addresses(context: Any, builder: Any, array: Any, args: Any) -> list[Any]:
-    value, start, stride = args
-    starts = (builder.add(start, builder.mul(stride, stride.type(row))) for row in range(LANES))
-    return [_address(context, builder, array, value, at) for at in starts]
+def _piece_at(builder: Any, address: Any, length: int) -> Any:
+    return builder.bitcast(address, ir.VectorType(ir.FloatType(), length).as_pointer())
 
 
-def _turned(context: Any, builder: Any, array: Any, args: Any) -> list[Any]:
-    rows = [builder.load(at, align=1) for at in _row_addresses(context, builder, array, args)]
-    # Each round exchanges one bit of the row number with the same bit of the lane number.
-    for bit in (8, 4, 2, 1):
-        low = [lane - bit + LANES if lane & bit else lane for lane in range(LANES)]
-        for upper in (row for row in range(LANES) if not row & bit):
-            pair = rows[upper], rows[upper + bit]
-            rows[upper] = builder.shuffle_vector(*pair, _WORDS(low))
-            rows[upper + bit] = builder.shuffle_vector(*pair, _WORDS([n + bit for n in low]))
-    return rows
+def _picked(builder: Any, first: Any, second: Any, lanes: Iterable[int]) -> Any:
+    order = list(lanes)
+    return builder.shuffle_vector(first, second, ir.VectorType(_INT, len(order))(order))
 
 
 @primitive
-def eight_columns(_: Any, source: Any, start: Any, stride: Any) -> Typing:
-    """Of sixteen rows of float32 that lie a stride apart. Sixteen columns must be readable."""
-    result = types.UniTuple(_lanes, 8)
+def load_register(_: Any, array: Any, index: Any) -> Typing:
+    """The first REGISTER lanes, from float32. The others are not to be used, and cost nothing."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return context.make_tuple(builder, result, _turned(context, builder, source, args)[:8])
+        address = _piece_at(builder, _address(context, builder, array, *args), REGISTER)
+        value = builder.load(address, align=1)
+        return _picked(builder, value, value.type(ir.Undefined), range(LANES))
+
+    return _lanes(array, types.int64), emit
+
+
+@primitive
+def store_register(_: Any, array: Any, index: Any, value: Any) -> Typing:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = _piece_at(builder, _address(context, builder, array, *args[:2]), REGISTER)
+        builder.store(_picked(builder, args[2], args[2], range(REGISTER)), address, align=1)
+
+    return types.void(array, types.int64, _lanes), emit
+
+
+def _joined(builder: Any, pieces: list[Any]) -> Any:
+    if len(pieces) == 1:
+        return pieces[0]
+    middle = len(pieces) // 2
+    low, high = _joined(builder, pieces[:middle]), _joined(builder, pieces[middle:])
+    return _picked(builder, low, high, range(2 * low.type.count))
+
+
+def _within_fours(builder: Any, first: Any, second: Any, order: tuple[int, ...]) -> Any:
+    return _picked(builder, first, second, (at + n for at in range(0, LANES, 4) for n in order))
+
+
+@primitive
+def four_columns(_: Any, source: Any, start: Any, stride: Any) -> Typing:
+    """Of sixteen rows of float32 that lie a stride apart."""
+    result = types.UniTuple(_lanes, 4)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value, start, stride = args
+        starts = (builder.add(start, builder.mul(stride, stride.type(row))) for row in range(LANES))
+        places = (_address(context, builder, source, value, at) for at in starts)
+        rows = [builder.load(_piece_at(builder, place, 4), align=1) for place in places]
+        # Loading puts each row into its quarter of a vector, so that no shuffle has to leave one.
+        a, b, c, d = (_joined(builder, rows[n::4]) for n in range(4))
+        columns = []
+        for n in (0, 2):
+            zipped = (n, LANES + n, n + 1, LANES + n + 1)
+            pair = _within_fours(builder, a, b, zipped), _within_fours(builder, c, d, zipped)
+            columns += [
+                _within_fours(builder, *pair, (m, m + 1, LANES + m, LANES + m + 1)) for m in (0, 2)
+            ]
+        return context.make_tuple(builder, result, columns)
 
     return result(source, types.int64, types.int64), emit
 
 
-@primitive
-def transpose(
-    _: Any, source: Any, start: Any, stride: Any, target: Any, to: Any, to_stride: Any
-) -> Typing:
+@inlined
+def transpose(source: Any, start: int, stride: int, target: Any, to: int, to_stride: int) -> None:
     """Copy a 16x16 block of float32, whose rows lie a stride apart, with its axes exchanged."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        places = _row_addresses(context, builder, target, args[3:])
-        for row, place in zip(_turned(context, builder, source, args[:3]), places, strict=True):
-            builder.store(row, place, align=1)
-
-    index = types.int64
-    return types.void(source, index, index, target, index, index), emit
+    for left in range(0, LANES, 4):
+        for column, values in enumerate(four_columns(source, start + left, stride)):
+            store(target, to + (left + column) * to_stride, values)
 
 
 @primitive

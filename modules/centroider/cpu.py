@@ -86,9 +86,9 @@ def _sum_cells(cells: Cells, quantity: int, first: int) -> tuple[Any, Any]:
     """For sixteen cells, the sum of a quantity over their columns, and its moment in x."""
     start = quantity * cells.columns.shape[1] + first * cells.side
     sums = moments = lanes.full(0)
-    for left in range((cells.side - 1) // 8 * 8, -1, -8):
-        columns = lanes.eight_columns(cells.columns, start + left, cells.side)
-        for column in range(7, -1, -1):
+    for left in range((cells.side - 1) // 4 * 4, -1, -4):
+        columns = lanes.four_columns(cells.columns, start + left, cells.side)
+        for column in range(3, -1, -1):
             if left + column < cells.side:
                 sums, moments = sums + columns[column], moments + sums
     return sums, moments

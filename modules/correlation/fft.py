@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from fpsframe.native import lanes
 from fpsframe.native.compiler import inlined, lean
-from fpsframe.native.lanes import LANES
+from fpsframe.native.lanes import LANES, REGISTER
 
 ELEMENT = 2 * LANES
 _SINE_OF_A_THIRD = math.sqrt(3) / 2
@@ -89,12 +89,15 @@ def _turned(a: Complex, b: Complex, inverse: bool) -> tuple[Complex, Complex]:
 
 @inlined
 def _take(data: Floats, at: int, twiddle: Complex, twiddled: bool) -> Complex:
-    return times_conjugate(get(data, at), twiddle) if twiddled else get(data, at)
+    value = lanes.load_register(data, at), lanes.load_register(data, at + LANES)
+    return times_conjugate(value, twiddle) if twiddled else value
 
 
 @inlined
 def _give(data: Floats, at: int, value: Complex, twiddle: Complex, twiddled: bool) -> None:
-    put(data, at, times(value, twiddle) if twiddled else value)
+    real, imaginary = times(value, twiddle) if twiddled else value
+    lanes.store_register(data, at, real)
+    lanes.store_register(data, at + LANES, imaginary)
 
 
 @inlined
@@ -102,7 +105,7 @@ def _butterfly(
     data: Floats, at: int, gap: int, radix: int, w: Any, twiddled: bool, inverse: bool
 ) -> None:
     before, after = twiddled and inverse, twiddled and not inverse
-    a, b = get(data, at), _take(data, at + gap, w[0], before)
+    a, b = _take(data, at, w[0], False), _take(data, at + gap, w[0], before)
     if radix == 2:
         a, b = _sum_and_difference(a, b)
     elif radix == 3:
@@ -118,8 +121,16 @@ def _butterfly(
         b, d = _turned(even_apart, odd_apart, inverse)
         _give(data, at + 2 * gap, c, w[1], after)
         _give(data, at + 3 * gap, d, w[2], after)
-    put(data, at, a)
+    _give(data, at, a, w[0], False)
     _give(data, at + gap, b, w[0], after)
+
+
+@inlined
+def _butterflies(
+    data: Floats, at: int, gap: int, radix: int, w: Any, twiddled: bool, inverse: bool
+) -> None:
+    for part in range(0, LANES, REGISTER):
+        _butterfly(data, at + part, gap, radix, w, twiddled, inverse)
 
 
 @inlined
@@ -131,11 +142,11 @@ def _pass(
     unused = root(roots, 0)
     for group in range(groups):
         at = start + group * radix * gap
-        _butterfly(data, at, gap, radix, (unused, unused, unused), False, inverse)
+        _butterflies(data, at, gap, radix, (unused, unused, unused), False, inverse)
         for j in range(1, step):
             k = j * groups
             w = (root(roots, k), root(roots, k * min(2, radix - 1)), root(roots, k * (radix - 1)))
-            _butterfly(data, at + j * ELEMENT, gap, radix, w, True, inverse)
+            _butterflies(data, at + j * ELEMENT, gap, radix, w, True, inverse)
 
 
 @inlined
