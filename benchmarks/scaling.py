@@ -124,7 +124,7 @@ def growth() -> None:
 
 
 def avx2() -> None:
-    print("\nWith AVX2 alone. The FFTs' floor holds only with AVX-512.", flush=True)
+    print("\nWith AVX2 alone.", flush=True)
     for script in ("mvm_kernel.py", "images.py"):
         subprocess.run([sys.executable, HERE / script], env=os.environ | WITHOUT_AVX512, check=True)
 
