@@ -4,6 +4,7 @@ import gc
 import pickle
 import sys
 import tracemalloc
+import weakref
 
 import numpy as np
 import pytest
@@ -54,6 +55,40 @@ def test_what_was_refused_at_first_is_refused_later_too():
     mvm.close()
     with pytest.raises(Refused, match="closed"):
         mvm(X)
+
+
+@pytest.mark.parametrize(
+    "hold",
+    [lambda y: lambda: y, lambda y: y[0].view, lambda y: memoryview(y).tolist, weakref.ref],
+    ids=["itself", "view", "buffer", "weakly"],
+)
+def test_a_result_never_changes_under_whoever_holds_it(hold):
+    mvm = MVM(MODES)
+    first, held = mvm(X).ravel(), hold(mvm(X))
+    for _ in range(5):
+        mvm(2 * X)
+        assert held() is None or np.array_equal(np.ravel(held()), first)
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [lambda y: y.setflags(write=False), lambda y: y.resize(7, refcheck=False), lambda y: y.fill(9)],
+    ids=["frozen", "shrunk", "filled"],
+)
+def test_what_a_caller_did_to_one_result_shows_in_no_other(spoil):
+    mvm = MVM(MODES)
+    first = mvm(X)
+    for _ in range(5):
+        result = mvm(X)
+        assert result.flags.writeable
+        np.testing.assert_array_equal(result, first, strict=True)
+        spoil(result)
+
+
+def test_a_result_may_be_the_next_input():
+    doubler = MVM(2 * np.eye(20, dtype=np.float32)[::-1])
+    x = np.arange(20, dtype=np.float32)[None]
+    np.testing.assert_array_equal(doubler(doubler(doubler(doubler(doubler(doubler(x)))))), 64 * x)
 
 
 def test_calls_leak_neither_memory_nor_references():
