@@ -97,6 +97,19 @@ def full(_: Any, value: Any) -> Typing:
 
 
 @primitive
+def opaque(_: Any, value: Any) -> Typing:
+    """As `full`, for a constant around which LLVM would choose slower instructions."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = builder.asm(
+            ir.FunctionType(_INT, [_INT]), "", "=r,0", [builder.bitcast(args[0], _INT)], False
+        )
+        return _splat(builder, builder.bitcast(bits, ir.FloatType()))
+
+    return _lanes(types.float32), emit
+
+
+@primitive
 def numbers(_: Any) -> Typing:
     """0, 1, ... 15."""
     return _lanes(), lambda *_: _FLOATS([float(lane) for lane in range(LANES)])

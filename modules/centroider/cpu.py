@@ -61,18 +61,21 @@ def _sum_columns(
 ) -> None:
     """From the bottom row up, so that adding the running sum to itself gives the moment."""
     sums = moments = squares = lanes.full(0)
-    at += (cells.side - 1) * frame.shape[1]
-    for _ in range(cells.side):
+    before_flat, after_flat = levels
+    # Many cores can multiply and add beside their plain sums, and a known 0 would cost a mask.
+    zero, one = lanes.opaque(0), lanes.opaque(1)
+    top, at = at, at + (cells.side - 1) * frame.shape[1]
+    while at >= top:  # a counted loop would be unrolled, at a loss for so few rows
         lanes.prefetch(frame, at + _AHEAD)
-        value = _read(frame, at, near_end) - levels[0]
+        value = _read(frame, at, near_end) * one - before_flat
         if cells.dark.size:
             lanes.prefetch(cells.dark, at + _AHEAD)
             value -= _read(cells.dark, at, near_end)
         if cells.flat.size:
             lanes.prefetch(cells.flat, at + _AHEAD)
-            value = value * _read(cells.flat, at, near_end) - levels[1]
-        weight = lanes.at_least(value, 0)
-        sums, moments, squares = sums + weight, moments + sums, squares + weight * weight
+            value = value * _read(cells.flat, at, near_end) - after_flat
+        weight = lanes.at_least(value, zero)
+        sums, moments, squares = sums + weight, moments + sums * one, squares + weight * weight
         at -= frame.shape[1]
     stride = cells.columns.shape[1]
     lanes.store(cells.columns, to, sums)
@@ -100,7 +103,7 @@ def measure(
 ) -> None:
     """Fill `cells.moments`; its squares only if they are wanted."""
     width = cells.per_band * cells.side
-    # What is subtracted before the flat and after it. With no flat, one subtraction does.
+    # With no flat between them, one subtraction does for both.
     levels = lanes.full(bias if cells.flat.size else bias + threshold), lanes.full(threshold)
     last_whole_start = frame.size - (cells.side - 1) * frame.shape[1] - LANES
     for band, corner in enumerate(cells.corners):

@@ -42,9 +42,9 @@ def _add_noise(state: NDArray[np.uint64], sigma: float, valid: Any, slopes: Floa
         slopes[1, cell] += radius * math.sin(angle)
 
 
-@lean
+@inlined
 def _judge(scalars: Any, sums: Any, squares: Any, allowed: Any, flux: Any, valid: Any) -> bool:
-    minflux, minarea, spoilt = np.float32(scalars.minflux), np.float32(scalars.minarea), 0
+    minflux, minarea, spoilt = np.float32(scalars.minflux), np.float32(scalars.minarea), False
     for cell in range(len(flux)):
         total = sums[cell]
         finite = total < np.float32(1e35)  # beyond it, the moments could overflow
@@ -52,22 +52,22 @@ def _judge(scalars: Any, sums: Any, squares: Any, allowed: Any, flux: Any, valid
         wide = (minarea == 0) | (total * total >= minarea * squares[cell])
         flux[cell] = total if finite else np.float32(0)
         valid[cell] = (allowed[cell] != 0) & finite & (total > 0) & (total >= minflux) & wide
-        spoilt += (allowed[cell] != 0) & ~finite
-    return spoilt == 0
+        spoilt |= (allowed[cell] != 0) & ~finite
+    return not spoilt
 
 
-@lean
+@inlined
 def _slopes_along(
     moments: Any, flux: Any, valid: Any, reference: Any, units: float, centroids: Any, slopes: Any
 ) -> None:
     scale = np.float32(units)
     for cell in range(len(flux)):
-        centroids[cell] = moments[cell] / flux[cell]
-    for cell in range(len(flux)):
-        slopes[cell] = (centroids[cell] - reference[cell]) * scale if valid[cell] else np.float32(0)
+        centroids[cell] = centroid = moments[cell] / flux[cell]
+        slope = (centroid - reference[cell]) * scale
+        slopes[cell] = slope if valid[cell] else np.float32(0)
 
 
-@lean
+@inlined
 def _distrust_unreferenced(reference: Floats, valid: Any) -> None:
     for cell in range(len(valid)):
         valid[cell] &= math.isfinite(reference[0, cell] + reference[1, cell])
