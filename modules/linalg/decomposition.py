@@ -1,5 +1,6 @@
 """The truncated singular value decomposition that `pinv` and `pca` share."""
 
+from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ GRAM_FLOOR = 1e-4
 # Down to this r, a product in float32 gives the vectors of the long side to about 3e-5 at worst.
 # That halves its time on a CPU; on a GPU there is little to gain.
 _FLOAT32_FLOOR = 1e-2
+_QR_ASPECT, _QR_BLOCK = 1.3, 128
 _LOADED, _SQUARED, _SOLVED, _DECOMPOSED = 5, 28, 60, 74  # percent of a job
 
 
@@ -88,13 +90,34 @@ def _by_gram(job: Job, wide: Array, limits: Limits, dtype: Any) -> _Factors | No
 
 
 def _by_svd(job: Job, wide: Array, limits: Limits) -> _Factors:
-    # LAPACK is faster on the tall side.
-    tall = wide.T.astype(np.float64, copy=False)
-    columns, values, short = job.xp.linalg.svd(tall, full_matrices=False)
+    """Of the triangle that a QR leaves, so that the long side is done only for what is kept."""
+    triangle, times_q = _qr(job, wide.T)
+    columns, values, short = job.xp.linalg.svd(triangle, full_matrices=False)
     values = to_host(values)
     kept = limits.kept(values)
     signs = _signs(job, short[:kept])
-    return short[:kept] * signs, values, columns.T[:kept] * signs
+    return short[:kept] * signs, values, times_q(columns[:, :kept] * signs.T).T
+
+
+def _qr(job: Job, tall: Array) -> tuple[Array, Callable[[Array], Array]]:
+    """R in float64, and what multiplies by Q. What is nearly square is not worth it, and stays."""
+    (long, short), tall = tall.shape, tall.astype(np.float64, order="F")
+    if long < _QR_ASPECT * short:
+        return tall, job.xp.asarray
+    if job.xp is not np:
+        q, triangle = job.xp.linalg.qr(tall)
+        return triangle, q.dot
+    from scipy.linalg import lapack
+
+    # NumPy's QR works in narrower blocks, and makes all of Q.
+    reflectors, blocks, _ = lapack.dgeqrt(min(_QR_BLOCK, short), tall, overwrite_a=True)
+
+    def times_q(columns: Array) -> Array:
+        padded = np.zeros((long, columns.shape[1]), order="F")
+        padded[:short] = columns
+        return lapack.dgemqrt(reflectors, blocks, padded, overwrite_c=True)[0]
+
+    return np.triu(reflectors[:short]), times_q
 
 
 def _signs(job: Job, vectors: Array) -> Array:
