@@ -18,6 +18,16 @@ def all_finite(values: Floats) -> bool:
 
 
 @compiled
+def copy_and_check(values: Floats, copy: Floats) -> bool:
+    """`all_finite` and a copy, in one pass."""
+    largest, bits, copied = np.uint32(0), values.view(np.uint32), copy.view(np.uint32)
+    for k in range(bits.size):
+        copied[k] = bits[k]
+        largest = max(largest, np.uint32(bits[k] & _EXPONENT_BITS))
+    return bool(largest != _EXPONENT_BITS)
+
+
+@compiled
 def keep_if_finite(values: Floats, kept: Floats) -> bool:
     if not all_finite(values):
         return False

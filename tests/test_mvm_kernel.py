@@ -55,6 +55,17 @@ def test_every_option_matches_float64(gpu, shape, axmode, options, dtype):
     assert relative_error(out, plain_mvm(modes, x, axmode=axmode, intot=intot, **chosen)) < 1e-5
 
 
+@pytest.mark.parametrize("shape", [(1, 5), (3, 77), (4, 16), (7, 33), (15, 70001)])
+def test_a_frame_that_is_read_in_place_ends_where_it_ends(rng, path, shape):
+    modes, memory = rng.random(shape, np.float32), np.full(shape[1] + 40, np.nan, np.float32)
+    frame = memory[3 : 3 + shape[1]]
+    with MVM(modes, **path) as kernel:
+        for intot in (1, 1, 2, 1):
+            frame[:] = rng.random(shape[1])
+            exact = plain_mvm(modes, frame, intot=intot)
+            assert relative_error(kernel(frame, intot), exact) < 1e-5
+
+
 @pytest.mark.parametrize(
     "shape", [(1, 1), (7, 33), (931, 3907), (2, 40001), (30001, 5), (600, 14400), (2300, 13001)]
 )

@@ -8,14 +8,15 @@ a matrix that is too large for the cache lie apart, since memory then serves a c
 
 from typing import Any
 
+import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from fpsframe.native import lanes
 from fpsframe.native.bound import Bound
-from fpsframe.native.compiler import inlined, lean
+from fpsframe.native.compiler import compiled, inlined
 from fpsframe.native.lanes import LANES
-from fpsframe.native.memory import aligned_zeros
+from fpsframe.native.memory import aligned_zeros, pointer
 from fpsframe.native.team import Team, even_shares
 
 _TALL_ROWS = 4 * LANES
@@ -31,21 +32,22 @@ _INTERLEAVED = (LANES, 4)
 
 
 class CpuProduct:
-    """`multiply` sets `y` to `weights @ x`."""
+    """`multiply` sets `y` to `weights @ x`, which it reads from the address in `source`."""
 
     path = "cpu"
 
     def __init__(self, weights: NDArray[Any], threads: int) -> None:
         rows, columns = weights.shape
-        self.x = aligned_zeros(lanes.whole_vectors(columns), np.float32)
+        self.x = aligned_zeros(columns, np.float32)
         self.y = aligned_zeros(rows, np.float32)
         threads = min(threads, weights.nbytes // _LEAST_BYTES_PER_THREAD)
         is_apart = weights.nbytes >= _APART_BYTES and columns >= _APART_COLUMNS
+        self.source = np.array([self.x.ctypes.data])
         jobs = [
             Bound(
                 _multiply,
                 *(_packed(weights[share], is_apart), is_apart),
-                *(self.x, columns, self.y[share], _new_switch()),
+                *(self.source, columns, self.y[share], _new_switch()),
             )
             for share in even_shares(rows, threads, _WIDE_ROWS)
         ]
@@ -97,10 +99,8 @@ def _four(vector: Any) -> Any:
 
 
 @inlined
-def _tall_block(
-    weights: NDArray[Any], strands: Strands, x: Floats, columns: int, y: Floats, row: int
-) -> None:
-    _, pace = strands
+def _tall_block(weights: NDArray[Any], strands: Strands, x: Floats, y: Floats, row: int) -> None:
+    (_, pace), columns = strands, x.size
     a = b = c = d = lanes.full(0)
     for first in range(0, columns, _RUN_COLUMNS):
         run = _four(lanes.full(0))
@@ -118,10 +118,13 @@ def _wide_block(
     weights: NDArray[Any], strands: Strands, start: int, x: Floats, y: Floats, row: int
 ) -> None:
     _, pace = strands
-    sums = _four(lanes.full(0))
-    for column in range(0, x.size, LANES):
+    sums, whole = _four(lanes.full(0)), x.size - x.size % LANES
+    for column in range(0, whole, LANES):
         inputs = _four(lanes.load(x, column))
         sums = _add_products(weights, start + column * pace, strands, inputs, sums)
+    if whole < x.size:
+        inputs = _four(lanes.load_first(x, whole, x.size - whole))
+        sums = _add_products(weights, start + whole * pace, strands, inputs, sums)
     for part, one in enumerate(sums):
         y[row + part] = lanes.total(one)
 
@@ -135,30 +138,32 @@ def _one_row(weights: NDArray[Any], start: int, x: Floats) -> Any:
         sums = _add_products(weights, start + at, _INTERLEAVED, inputs, sums)
     total = sums[0] + sums[1] + sums[2] + sums[3]
     for at in range(fours, x.size, LANES):
-        total += lanes.load(x, at) * lanes.load_weights(weights, start + at)
+        total += lanes.load_first(x, at, x.size - at) * lanes.load_weights(weights, start + at)
     return lanes.total(total)
 
 
-@lean
+@compiled
 def _multiply(
-    weights: NDArray[Any], is_apart: bool, x: Floats, columns: int, y: Floats, backwards: Any
+    weights: NDArray[Any], is_apart: bool, source: Any, columns: int, y: Floats, backwards: Any
 ) -> None:
     """Blocks are taken each way in turn, so that those which were last are still in the cache."""
+    x = numba.carray(pointer(source[0]), columns, np.float32)
+    width = columns + -columns % LANES
     backwards[0] = not backwards[0]
     tall, wide = y.size // _TALL_ROWS, y.size % _TALL_ROWS // _WIDE_ROWS
     tall_rows = tall * _TALL_ROWS
     for turn in range(tall + wide):
         block = tall + wide - 1 - turn if backwards[0] else turn
         row = block * _TALL_ROWS if block < tall else tall_rows + (block - tall) * _WIDE_ROWS
-        start = tall_rows * columns + (row - tall_rows) * x.size
+        start = tall_rows * columns + (row - tall_rows) * width
         # Four calls, so that interleaved strands are compiled with their constants.
         if block < tall and is_apart:
-            _tall_block(weights, (LANES * columns, 1), x, columns, y, row)
+            _tall_block(weights, (LANES * columns, 1), x, y, row)
         elif block < tall:
-            _tall_block(weights, _INTERLEAVED, x, columns, y, row)
+            _tall_block(weights, _INTERLEAVED, x, y, row)
         elif is_apart:
-            _wide_block(weights, (x.size, 1), start, x, y, row)
+            _wide_block(weights, (width, 1), start, x, y, row)
         else:
             _wide_block(weights, _INTERLEAVED, start, x, y, row)
     for row in range(y.size - y.size % _WIDE_ROWS, y.size):
-        y[row] = _one_row(weights, tall_rows * columns + (row - tall_rows) * x.size, x)
+        y[row] = _one_row(weights, tall_rows * columns + (row - tall_rows) * width, x)

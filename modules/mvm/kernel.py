@@ -14,10 +14,10 @@ from fpsframe.errors import BadInput, Refused
 from fpsframe.gpu.arrays import on_host, to_host
 from fpsframe.native.bound import invoke
 from fpsframe.native.compiler import compiled, specialised
-from fpsframe.native.memory import copy_bytes, pointer, viewer
+from fpsframe.native.memory import pointer, viewer
 from fpsframe.native.shortcut import no_shortcut, shortcut
 
-from ..finite import all_finite
+from ..finite import all_finite, copy_and_check
 from .cpu import CpuProduct
 from .geometry import EXPAND, EXTRACT, GPU_PATHS, PRECISIONS, Geometry
 from .matrix import reduce_modes
@@ -247,8 +247,8 @@ def _scatter(plan: _Plan, out: Any) -> bool:
     scales = _doubles(plan.row_scales, y.size)
     inverse_norms, refout = _doubles(plan.inverse_norms, out.size), _doubles(plan.refout, out.size)
     if plan.y_is_output:
-        copy_bytes(out.ctypes.data, plan.y, out.nbytes)
-    elif y.size == out.size:
+        return copy_and_check(y, out)
+    if y.size == out.size:
         for k in range(out.size):
             out[k] = (y[k] * scales[k] + (refout[k] if plan.refout else 0)) * inverse_norms[k]
     else:
