@@ -39,7 +39,7 @@ from fpsframe.native.memory import aligned_zeros, copy_bytes, load, relax, store
 from fpsframe.processes import cpu_seconds
 from fpsframe.streams.waiting import SLEEP, SPIN
 
-RATE_HZ, FRAMES, ROUNDS = 2000, 4000, 5
+RATE_HZ, FRAMES, ROUNDS = 2000, 1000, 20
 SHAPE, FRAME_BYTES = (64, 64), 64 * 64 * 4
 PIXELS = 128  # in a box, after a semaphore or a counter
 BOX_BYTES = PIXELS + FRAME_BYTES

@@ -48,6 +48,7 @@ def _mvm(rows: int, columns: int, dtype: str = "float32", **options: Any) -> Cas
 def mvms() -> Iterator[Case]:
     for size in ((1, 1), (3, 10007), (10007, 3), (5000, 17), (17, 97), (97, 98), (333, 777)):
         yield _mvm(*size)
+    yield from (_mvm(*size) for size in ((1, 10007), (10007, 1), (16, 100_000)))
     yield _mvm(931, 3907, axmode=1)
     yield _mvm(60, 9409, axmode=1)
     yield from (_mvm(144, 242, dtype) for dtype in DTYPES)
@@ -105,7 +106,9 @@ def _matcher(shape: tuple[int, int, int], dtype: str = "uint8", **options: Any) 
 def matchers() -> Iterator[Case]:
     for shape in ((1, 8, 8), (1, 60, 52), (10_000, 16, 16), (9, 65, 33), (1, 350, 175)):
         yield _matcher(shape)
-    yield from (_matcher(shape) for shape in ((4, 5, 700), (4, 700, 5), (1, 1250, 1250)))
+    yield from (
+        _matcher(shape) for shape in ((4, 5, 700), (4, 700, 5), (4, 1, 700), (1, 1250, 1250))
+    )
     yield from (_matcher((20, 60, 52), dtype) for dtype in DTYPES)
     yield from (_matcher((20, 60, 52), **{option: True}) for option in ("shift", "surface"))
 
