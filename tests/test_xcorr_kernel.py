@@ -79,6 +79,16 @@ def test_shifts_match_float64_and_the_truth(gpu, shape):
     np.testing.assert_allclose(found.shift, shifts, atol=0.06)
 
 
+@pytest.mark.parametrize("shape", [(9, 300), (300, 9), (7, 130)])
+def test_thin_images_keep_their_axes(gpu, shape):
+    shifts = [(1.3, -0.8), (-0.4, 1.2)]
+    reference, images = speckle(shape), np.array([speckle(shape, shift) for shift in shifts])
+    found = XCorr(reference, gpu=gpu, surface=True)(images)
+    exact = [plain_shift(reference, i, *map(round, s)) for i, s in zip(images, shifts, strict=True)]
+    np.testing.assert_allclose(found.shift, exact, atol=1e-4)
+    np.testing.assert_allclose(found.surface[1], plain_surface(reference, images[1]), atol=1e-5)
+
+
 @pytest.mark.parametrize("name", ["dkist_photosphere", "aia_171_cutout"])
 @pytest.mark.parametrize("shape", [(128, 128), (63, 65), (200, 180)])
 def test_offset_windows_of_the_sun(gpu, data, name, shape):

@@ -67,3 +67,15 @@ def load_now(function: Function, integers: int) -> None:
 def specialised[F: Function](function: F, *examples: object) -> F:
     """A quicker way in from Python, which trusts every call to have the types of these."""
     return cast(F, cast(Any, function).compile(tuple(map(numba.typeof, examples))))
+
+
+def by_dtype(function: Callable[..., None]) -> Callable[..., None]:
+    """`call(dtype, *arguments)`, `specialised` for arguments whose types follow from that dtype."""
+    ways: dict[object, Callable[..., None]] = {}
+
+    def call(dtype: object, *arguments: object) -> None:
+        if dtype not in ways:
+            ways[dtype] = specialised(function, *arguments)
+        ways[dtype](*arguments)
+
+    return call

@@ -35,10 +35,13 @@ class Transform(NamedTuple):
         return 2 * self.down.length * self.across.length
 
 
+def transform_size(rows: int, columns: int) -> tuple[int, int]:
+    """R and the width, for at least so many rows and columns, padding included."""
+    return fft.good_length(-(-rows // 2), multiple_of=LANES), fft.good_length(columns)
+
+
 def plan_transform(rows: int, columns: int) -> Transform:
-    """For at least so many rows and columns, padding included."""
-    half = fft.good_length(-(-rows // 2), multiple_of=LANES)
-    width = fft.good_length(columns)
+    half, width = transform_size(rows, columns)
     return Transform(
         fft.plan_fft(half),
         fft.plan_fft(width),

@@ -11,6 +11,7 @@ from fpsframe.errors import BadInput
 from fpsframe.gpu.arrays import on_host, within_reach
 from fpsframe.gpu.devices import open_gpu
 from fpsframe.native.bound import Bound
+from fpsframe.native.compiler import by_dtype
 from fpsframe.native.team import even_shares
 
 from ..correlation.parameters import MARGIN, MINPEAK
@@ -84,6 +85,7 @@ class NormXCorr:
         if gpu is None:
             self._scratch = cpu.new_scratch(self._base.corrsize)
             self._spectra = cpu.spectra_of(self._base, self._scratch.transform)
+            self._track = by_dtype(cpu.track_points)
         else:
             from .gpu import GpuNormXCorr
 
@@ -98,18 +100,19 @@ class NormXCorr:
     def __call__(self, image: Any) -> Tracks:
         image = within_reach(image, "the image", self._device)
         out = np.empty((len(self.points), 4), np.float32)
-        self.fill(self._checked(image), out)
+        self._fill(self._checked(image), out)
         return Tracks(out[:, :2], out[:, 2], out[:, 3].astype(np.uint8))
 
-    def fill(self, image: Any, out: NDArray[Any]) -> None:
+    def _fill(self, image: Any, out: NDArray[Any]) -> None:
         """Rows of dx, dy, peak and status, for an image that is known to fit."""
         if self._on_gpu:
             self._card_job(image.dtype).fill(image, out)
         else:
-            cpu.track_points(self._base, self._spectra, self._search, self._scratch, image, 0, out)
+            known = (self._base, self._spectra, self._search, self._scratch)
+            self._track(image.dtype, *known, image, 0, out)
 
     def job(self, image: NDArray[Any], first: int, out: NDArray[Any]) -> Bound:
-        """`fill` for compiled code: on the CPU for some points from `first`, on a GPU for all."""
+        """`_fill` for compiled code: on the CPU for some points from `first`, on a GPU for all."""
         if self._on_gpu:
             return self._on_gpu.job(image.dtype).tied(image, out)
         known = (self._base, self._spectra, self._search, cpu.new_scratch(self._base.corrsize))
@@ -125,7 +128,7 @@ class NormXCorr:
     ) -> Callable[[], None]:
         def fill() -> None:
             maps[:] = self.maps(image)  # first, before the templates move
-            self.fill(image, out)
+            self._fill(image, out)
 
         self(np.zeros_like(image))  # compiles the kernel
         return fill

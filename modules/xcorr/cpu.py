@@ -22,12 +22,14 @@ from ..correlation.transform import (
     fill_spectrum,
     lags,
     plan_transform,
+    transform_size,
 )
 
 
 class Reference(NamedTuple):
     """All that depends on the reference alone. Its pixels are times `gain`, less their mean."""
 
+    is_turned: bool  # x and y are exchanged in all that follows, and in a `Scratch`
     patch: Floats
     columns: int
     gain: float
@@ -39,6 +41,7 @@ class Reference(NamedTuple):
 
 class Scratch(NamedTuple):
     transform: Transform
+    upright: Floats  # an image before it is turned; else the same as `patch`
     patch: Floats
     products: Floats  # C for the lags along y that are needed; (0, 0) is at [middle, columns - 1]
     totals: Totals
@@ -46,12 +49,19 @@ class Scratch(NamedTuple):
     row_peaks: Floats
 
 
-def describe_reference(image: NDArray[Any], gain: float, shift: bool) -> Reference:
+def is_quicker_turned(rows: int, columns: int) -> bool:
+    """The transform pads a few rows to sixteen, and a few columns hardly at all."""
+    upright, turned = transform_size(2 * rows, 2 * columns), transform_size(2 * columns, 2 * rows)
+    return rows < LANES and 3 * math.prod(turned) < 2 * math.prod(upright)
+
+
+def describe_reference(image: NDArray[Any], gain: float, shift: bool, turn: bool) -> Reference:
+    image = np.ascontiguousarray(image.T if turn else image)
     rows, columns = image.shape
     patch = aligned_zeros((rows, whole_vectors(columns)), np.float32)
     energy = cut_centred(image, 0, 0, columns, gain, patch)
     searched = (2 * (rows // 2) + 1, 2 * (columns // 2) + 1) if shift else (0, 0)
-    reference = Reference(patch, columns, gain, energy, *np.zeros((2, *searched), np.float32))
+    reference = Reference(turn, patch, columns, gain, energy, *np.zeros((2, *searched), np.float32))
     if shift:
         _describe_overlaps(reference, blank_totals(rows, columns))
     return reference
@@ -63,9 +73,13 @@ def new_scratch(reference: Reference, has_surface: bool) -> Scratch:
     kept = 2 * rows - 1 if has_surface else searched[0]
     # They are written down the columns: an odd number of vectors spreads those over the cache.
     products = (kept, whole_vectors(2 * columns - 1) | LANES) if kept else (0, 0)
+    upright = patch = aligned_zeros(reference.patch.shape, np.float32)
+    if reference.is_turned:
+        upright = aligned_zeros((columns, whole_vectors(rows)), np.float32)
     return Scratch(
         plan_transform(2 * rows, 2 * columns),
-        aligned_zeros(reference.patch.shape, np.float32),
+        upright,
+        patch,
         aligned_zeros(products, np.float32),
         blank_totals(rows, columns) if searched[0] else blank_totals(0, 0),
         blank_map(*searched),
@@ -184,7 +198,8 @@ def _compare(
         )
         out[3] = status
         if status == GOOD:
-            out[1], out[2] = columns // 2 - x, rows // 2 - y
+            dx, dy = columns // 2 - x, rows // 2 - y
+            out[1], out[2] = (dy, dx) if reference.is_turned else (dx, dy)
 
 
 @lean
@@ -201,20 +216,30 @@ def compare_all(
     """Fill a row of `out` for each image, and its plane of `surfaces` if there are any."""
     for index in range(len(images)):
         gain, result = reference.gain * unit, out[index]
-        energy = cut_centred(images[index], 0, 0, reference.columns, gain, scratch.patch)
+        energy = cut_centred(images[index], 0, 0, images.shape[2], gain, scratch.upright)
+        if reference.is_turned:
+            _turn(scratch.upright, scratch.patch)
         result[0], result[1], result[2] = 0, np.nan, np.nan
         result[3] = FLAT if math.isfinite(energy) else NOT_FINITE
         usable = 0 < energy < math.inf and reference.energy > 0
         if usable:
             _compare(reference, spectrum, scratch, energy, limits, result)
         if surfaces.size:
-            _copy_surface(scratch.products, 1 / reference.energy, usable, surfaces[index])
+            _copy_surface(reference, scratch.products, usable, surfaces[index])
 
 
 @lean
-def _copy_surface(products: Floats, scale: float, usable: bool, surface: Floats) -> None:
-    rows, columns = surface.shape
+def _turn(upright: Floats, patch: Floats) -> None:
+    for row in range(len(upright)):
+        for column in range(len(patch)):
+            patch[column, row] = upright[row, column]
+
+
+@lean
+def _copy_surface(reference: Reference, products: Floats, usable: bool, surface: Floats) -> None:
+    (rows, columns), scale = surface.shape, 1 / reference.energy
     for row in range(rows):
         for column in range(columns):
-            product = products[rows - 1 - row, columns - 1 - column]
+            y, x = rows - 1 - row, columns - 1 - column
+            product = products[x, y] if reference.is_turned else products[y, x]
             surface[row, column] = product * scale if usable else 0

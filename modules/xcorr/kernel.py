@@ -10,6 +10,7 @@ from fpsframe.errors import BadInput
 from fpsframe.gpu.arrays import on_host, within_reach
 from fpsframe.gpu.devices import open_gpu
 from fpsframe.native.bound import Bound
+from fpsframe.native.compiler import by_dtype
 from fpsframe.native.team import even_shares
 
 from ..correlation.parameters import MARGIN, MINPEAK
@@ -57,13 +58,15 @@ class XCorr:
             raise BadInput(f"the reference's {reason}")
         self.shape, self.has_surface, self._unit = image.shape, surface, unit_of(image.dtype)
         self.limits = np.array([minpeak, margin], np.float64)  # may be changed in place
-        self._reference = cpu.describe_reference(image, level_gain(image), shift)
+        turn = gpu is None and cpu.is_quicker_turned(*image.shape)
+        self._reference = cpu.describe_reference(image, level_gain(image), shift, turn)
         if not np.isfinite(self._reference.energy):
             raise BadInput("the reference holds NaN or infinite values")
         self._device, self._on_gpu = None if gpu is None else open_gpu(gpu), None
         if gpu is None:
             self._scratch = cpu.new_scratch(self._reference, self.has_surface)
             self._spectrum = cpu.spectrum_of(self._reference, self._scratch.transform)
+            self._compare = by_dtype(cpu.compare_all)
         else:
             from .gpu import GpuXCorr
 
@@ -88,7 +91,8 @@ class XCorr:
 
     def _fill(self, images: Any, out: NDArray[Any], surfaces: NDArray[Any]) -> None:
         if not self._on_gpu:
-            return cpu.compare_all(*self._arguments(self._scratch, images, out, surfaces))
+            arguments = self._arguments(self._scratch, images, out, surfaces)
+            return self._compare(images.dtype, *arguments)
         at_once = max(_PIXELS_AT_ONCE // (self.shape[0] * self.shape[1]), 1)
         for start in range(0, len(images), at_once):
             part, *outputs = (array[start : start + at_once] for array in (images, out, surfaces))
