@@ -147,7 +147,7 @@ def fill_rows_spectrum(plan: Transform, filled: int, scale: float, spectrum: Flo
             lanes.store(spectrum, band * width + at, lanes.load(plan.line, at) * scale)
 
 
-@lean
+@inlined
 def correlate(plan: Transform, spectrum: Floats, patch: Floats, columns: int) -> None:
     """Leave the first `columns` lags along x in the plan, for `lags` to read."""
     transform_columns(plan, patch)

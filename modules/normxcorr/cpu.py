@@ -72,7 +72,7 @@ def _fill_spectra(base: Base, transform: Transform, window: Floats, spectra: Flo
         fill_spectrum(transform, window, spectra[point])
 
 
-@lean
+@inlined
 def _find_template(
     inverse_norms: Floats, spectrum: Floats, scratch: Scratch, energy: float, search: Search
 ) -> tuple[int, float, float, float]:
@@ -95,7 +95,7 @@ def _find_template(
     )
 
 
-@lean
+@inlined
 def _measure(
     base: Base,
     spectra: Floats,
