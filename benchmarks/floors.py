@@ -39,17 +39,17 @@ def reading(size: int, repeats: int) -> Callable[[], None]:
 
 
 @compiled(checked=False)
-def _multiply_and_add(turns: int, x: float, out: Any) -> None:
-    factor = lanes.full(x)
+def _multiply_and_add(turns: int, x: float) -> Any:
+    factor = lanes.register(x)
     a, b, c, d = factor + 1, factor + 2, factor + 3, factor + 4
     e, f, g, h = factor + 5, factor + 6, factor + 7, factor + 8
     for _ in range(turns):
         a, b, c, d = a * factor + 1, b * factor + 1, c * factor + 1, d * factor + 1
         e, f, g, h = e * factor + 1, f * factor + 1, g * factor + 1, h * factor + 1
-    lanes.store_register(out, 0, a + b + c + d + e + f + g + h)
+    return lanes.total(a + b + c + d + e + f + g + h)
 
 
 def correlating(count: int, pixels: int) -> Callable[[], Any]:
     """The textbook's 2.5 N log2 N operations for a real FFT, each way, at the core's peak rate."""
     flops = count * 2 * 2.5 * pixels * math.log2(pixels)
-    return partial(_multiply_and_add, int(flops / _FLOPS_A_TURN), 0.5, np.zeros(lanes.LANES, "f"))
+    return partial(_multiply_and_add, int(flops / _FLOPS_A_TURN), 0.5)

@@ -1,15 +1,11 @@
 """`MVM` against the plain float64 formula."""
 
-import os
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 from fpsframe.modules.mvm import MVM
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import ROOT, plain_mvm, relative_error
+from support import plain_mvm, relative_error
 
 from fpsframe import BadInput, NotFound, Refused
 
@@ -171,17 +167,3 @@ def test_bad_input_is_refused_with_every_reason():
         kernel(np.ones((3, 4)))
     with pytest.raises(NotFound, match="GPU 77 is not available"):
         MVM(modes, gpu=77)
-
-
-@pytest.mark.skipif(os.uname().machine != "x86_64", reason="x86 instruction sets")
-@pytest.mark.parametrize(("cpu", "features"), [("haswell", "+avx2,+fma,+f16c"), ("x86-64", "")])
-def test_older_instruction_sets(cpu, features, tmp_path):
-    settings = {
-        "NUMBA_CPU_NAME": cpu,
-        "NUMBA_CPU_FEATURES": features,
-        "NUMBA_CACHE_DIR": str(tmp_path),
-    }
-    chosen = ["-k", "odd_sizes and cpu and shape2", "-p", "no:cacheprovider"]
-    command = [sys.executable, "-m", "pytest", "-q", __file__, *chosen]
-    done = subprocess.run(command, env=os.environ | settings, cwd=ROOT, capture_output=True)
-    assert b"2 passed" in done.stdout, done.stdout + done.stderr

@@ -89,15 +89,14 @@ def _turned(a: Complex, b: Complex, inverse: bool) -> tuple[Complex, Complex]:
 
 @inlined
 def _take(data: Floats, at: int, twiddle: Complex, twiddled: bool) -> Complex:
-    value = lanes.load_register(data, at), lanes.load_register(data, at + LANES)
+    real, imaginary = get(data, at)
+    value = lanes.register(real), lanes.register(imaginary)
     return times_conjugate(value, twiddle) if twiddled else value
 
 
 @inlined
 def _give(data: Floats, at: int, value: Complex, twiddle: Complex, twiddled: bool) -> None:
-    real, imaginary = times(value, twiddle) if twiddled else value
-    lanes.store_register(data, at, real)
-    lanes.store_register(data, at + LANES, imaginary)
+    put(data, at, times(value, twiddle) if twiddled else value)
 
 
 @inlined

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fpsframe.native import lanes
 from fpsframe.native.compiler import inlined, lean
-from fpsframe.native.lanes import LANES
+from fpsframe.native.lanes import LANES, REGISTER
 
 from ..correlation.fft import Floats
 from ..correlation.status import GOOD, NOT_CONVERGED, NOT_FINITE, OUTSIDE
@@ -40,26 +40,39 @@ def _reach(warp: Warp, c: int) -> tuple[float, float]:
 
 
 @inlined
-def _projections(base: Base, point: int, patch: Floats, warp: Warp) -> Any:
-    """The warped image's dot product with each of the base's terms."""
+def _strip_sums(base: Base, point: int, patch: Floats, warp: Warp, x: int, count: int) -> Any:
+    """Down `count` columns from x: the warped image times 1, f, each gradient, and each times y."""
     c, middle, stride = base.corrsize, patch.shape[1] // 2, base.image.shape[1]
     x0, y0 = base.centres[point, 0], base.centres[point, 1]
     pivot, plane = base.image[y0, x0], base.image.size
-    count = min(int(1 / max(abs(warp.xx - 1), abs(warp.yx), 1 / LANES)) + 1, LANES)
-    s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = lanes.full(0)
+    plain = with_f = along_x = along_y = x_by_y = y_by_y = lanes.register(0)
+    for y in range(-c, c + 1):
+        to_x = middle + warp.u + warp.xx * x + warp.xy * y
+        to_y = middle + warp.v + warp.yx * x + warp.yy * y
+        g = sample(patch, to_x, to_y, warp.xx - 1, warp.yx, count)
+        at = (y0 + y) * stride + x0 + x
+        gx, gy = g * lanes.load(base.gradients, at), g * lanes.load(base.gradients, plane + at)
+        plain, with_f = plain + g, with_f + g * (lanes.load(base.image, at) - pivot)
+        along_x, along_y = along_x + gx, along_y + gy
+        x_by_y, y_by_y = x_by_y + gx * y, y_by_y + gy * y
+    return plain, with_f, along_x, along_y, x_by_y, y_by_y
+
+
+@inlined
+def _projections(base: Base, point: int, patch: Floats, warp: Warp) -> Any:
+    """The warped image's dot product with each of the base's terms."""
+    c = base.corrsize
+    count = min(int(1 / max(abs(warp.xx - 1), abs(warp.yx), 1 / LANES)) + 1, REGISTER)
+    s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = lanes.register(0)
     for x in range(-c, c + 1, count):
         used, xs = min(count, c + 1 - x), lanes.numbers() + x
-        for y in range(-c, c + 1):
-            to_x = middle + warp.u + warp.xx * x + warp.xy * y
-            to_y = middle + warp.v + warp.yx * x + warp.yy * y
-            g = sample(patch, to_x, to_y, warp.xx - 1, warp.yx, used)
-            at = (y0 + y) * stride + x0 + x
-            along_x = lanes.first(g * lanes.load(base.gradients, at), used, 0)
-            along_y = lanes.first(g * lanes.load(base.gradients, plane + at), used, 0)
-            s0 += lanes.first(g, used, 0)
-            s1 += lanes.first(g * (lanes.load(base.image, at) - pivot), used, 0)
-            s2, s3, s4 = s2 + along_x, s3 + along_x * xs, s4 + along_x * y
-            s5, s6, s7 = s5 + along_y, s6 + along_y * xs, s7 + along_y * y
+        plain, with_f, along_x, along_y, x_by_y, y_by_y = _strip_sums(
+            base, point, patch, warp, x, used
+        )
+        along_x, along_y = lanes.first(along_x, used, 0), lanes.first(along_y, used, 0)
+        s0, s1 = s0 + lanes.first(plain, used, 0), s1 + lanes.first(with_f, used, 0)
+        s2, s3, s4 = s2 + along_x, s3 + along_x * xs, s4 + lanes.first(x_by_y, used, 0)
+        s5, s6, s7 = s5 + along_y, s6 + along_y * xs, s7 + lanes.first(y_by_y, used, 0)
     t = lanes.total
     return t(s0), t(s1), t(s2), t(s3), t(s4), t(s5), t(s6), t(s7)
 

@@ -1,4 +1,4 @@
-"""Cubic B-spline interpolation of a small part of an image (Unser 1999), sixteen pixels at once."""
+"""Cubic B-spline interpolation of a small part of an image (Unser 1999), many pixels at once."""
 
 import math
 from typing import Any
@@ -78,7 +78,7 @@ def fill_coefficients(
 
 @inlined
 def _cubed(value: Any) -> Any:
-    value = lanes.at_least(value, 0)
+    value = lanes.at_least(value, lanes.opaque(0))
     return value * value * value
 
 
@@ -99,7 +99,7 @@ def _along_row(patch: Floats, at: int, weights: Any) -> Any:
 
 @inlined
 def sample(patch: Floats, x: float, y: float, drift_x: float, drift_y: float, count: int) -> Any:
-    """Lane n < count gets the value at (x + n + n drift_x, y + n drift_y).
+    """Lane n < count of a register gets the value at (x + n + n drift_x, y + n drift_y).
 
     The drifts over `count` lanes must be at most one pixel. Then five whole vectors a row hold
     every lane's taps, and nothing needs gathering.
@@ -107,8 +107,8 @@ def sample(patch: Floats, x: float, y: float, drift_x: float, drift_y: float, co
     side = patch.shape[1]
     left = int(x + min(drift_x * (count - 1), 0))
     top = int(y + min(drift_y * (count - 1), 0))
-    across = _weights(lanes.numbers() * drift_x + (x - left))
-    down = _weights(lanes.numbers() * drift_y + (y - top))
+    numbers = lanes.register(lanes.numbers())
+    across, down = _weights(numbers * drift_x + (x - left)), _weights(numbers * drift_y + (y - top))
     at = top * side + left
     value = down[0] * _along_row(patch, at - side, across) + down[1] * _along_row(patch, at, across)
     value += down[2] * _along_row(patch, at + side, across)
