@@ -35,4 +35,5 @@ def sum_and_energy(totals: Totals, top: int, bottom: int, left: int, right: int)
     """The rectangle's sum, and its sum of squares about its own mean."""
     edges = np.uint64(top), np.uint64(bottom), np.uint64(left), np.uint64(right)
     plain = _box(totals[0], *edges)
-    return plain, _box(totals[1], *edges) - plain * plain / ((bottom - top) * (right - left))
+    area = float(bottom - top) * np.int32(right - left)  # AVX2 cannot convert vectors of int64
+    return plain, _box(totals[1], *edges) - plain * plain / area
