@@ -90,27 +90,24 @@ def _by_gram(job: Job, wide: Array, limits: Limits, dtype: Any) -> _Factors | No
 
 
 def _by_svd(job: Job, wide: Array, limits: Limits) -> _Factors:
-    """Of the triangle that a QR leaves, so that the long side is done only for what is kept."""
-    triangle, times_q = _qr(job, wide.T)
-    columns, values, short = job.xp.linalg.svd(triangle, full_matrices=False)
+    # LAPACK is faster on the tall side, and faster still on the triangle that its QR leaves.
+    tall, times_q = wide.T, job.xp.asarray
+    if job.xp is np and len(tall) >= _QR_ASPECT * len(wide):
+        tall, times_q = _qr(tall)
+    tall = tall.astype(np.float64, copy=False)
+    columns, values, short = job.xp.linalg.svd(tall, full_matrices=False)
     values = to_host(values)
     kept = limits.kept(values)
     signs = _signs(job, short[:kept])
-    return short[:kept] * signs, values, times_q(columns[:, :kept] * signs.T).T
+    return short[:kept] * signs, values, times_q(columns[:, :kept]).T * signs
 
 
-def _qr(job: Job, tall: Array) -> tuple[Array, Callable[[Array], Array]]:
-    """R in float64, and what multiplies by Q. What is nearly square is not worth it, and stays."""
-    (long, short), tall = tall.shape, tall.astype(np.float64, order="F")
-    if long < _QR_ASPECT * short:
-        return tall, job.xp.asarray
-    if job.xp is not np:
-        q, triangle = job.xp.linalg.qr(tall)
-        return triangle, q.dot
+def _qr(tall: Array) -> tuple[Array, Callable[[Array], Array]]:
+    """R in float64, and what multiplies by Q. NumPy's QR has narrow blocks, and makes all of Q."""
     from scipy.linalg import lapack
 
-    # NumPy's QR works in narrower blocks, and makes all of Q.
-    reflectors, blocks, _ = lapack.dgeqrt(min(_QR_BLOCK, short), tall, overwrite_a=True)
+    (long, short), copy = tall.shape, tall.astype(np.float64, order="F")
+    reflectors, blocks, _ = lapack.dgeqrt(min(_QR_BLOCK, short), copy, overwrite_a=True)
 
     def times_q(columns: Array) -> Array:
         padded = np.zeros((long, columns.shape[1]), order="F")
