@@ -73,9 +73,9 @@ def opaque(_: Any, value: Any) -> Typing:
     """As `full`, for a constant around which LLVM would choose slower instructions."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        bits = builder.asm(
-            ir.FunctionType(INT, [INT]), "", "=r,0", [builder.bitcast(args[0], INT)], False
-        )
+        # Assembly with no instruction, whose result is in its argument's register.
+        bits = builder.bitcast(args[0], INT)
+        bits = builder.asm(ir.FunctionType(INT, [INT]), "", "=r,0", [bits], side_effect=False)
         return splat(builder, builder.bitcast(bits, ir.FloatType()))
 
     return all_lanes(types.float32), emit
@@ -122,9 +122,8 @@ def first(_: Any, value: Any, count: Any, filler: Any) -> Typing:
 
 @primitive
 def lane(_: Any, value: Any, index: Any) -> Typing:
-    return types.float32(
-        all_lanes, types.int64
-    ), lambda _, builder, __, args: builder.extract_element(*args)
+    signature = types.float32(all_lanes, types.int64)
+    return signature, lambda _, builder, __, args: builder.extract_element(*args)
 
 
 def _reduction(name: str, kind: Any, start: list[Any], flag: str) -> Typing:
@@ -203,9 +202,8 @@ def load_weights(_: Any, array: Any, index: Any) -> Typing:
 @primitive
 def store(_: Any, array: Any, index: Any, value: Any) -> Typing | None:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(
-            args[2], address_of(context, builder, array, args[0], args[1], value.width), align=1
-        )
+        address = address_of(context, builder, array, args[0], args[1], value.width)
+        builder.store(args[2], address, align=1)
 
     fits = array.layout == "C" and array.dtype == types.float32
     return (types.void(array, types.int64, value), emit) if fits else None

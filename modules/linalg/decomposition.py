@@ -20,7 +20,8 @@ GRAM_FLOOR = 1e-4
 # Down to this r, a product in float32 gives the vectors of the long side to about 3e-5 at worst.
 # That halves its time on a CPU; on a GPU there is little to gain.
 _FLOAT32_FLOOR = 1e-2
-_QR_ASPECT, _QR_BLOCK = 1.3, 128
+_QR_ASPECT = 1.3  # a squarer matrix gains nothing by a QR first
+_QR_BLOCK = 128
 _LOADED, _SQUARED, _SOLVED, _DECOMPOSED = 5, 28, 60, 74  # percent of a job
 
 
