@@ -120,7 +120,7 @@ def _butterfly(
         b, d = _turned(even_apart, odd_apart, inverse)
         _give(data, at + 2 * gap, c, w[1], after)
         _give(data, at + 3 * gap, d, w[2], after)
-    _give(data, at, a, w[0], False)
+    put(data, at, a)
     _give(data, at + gap, b, w[0], after)
 
 

@@ -47,7 +47,8 @@ class CpuProduct:
             Bound(
                 _multiply,
                 *(_packed(weights[share], is_apart), is_apart),
-                *(self.source, columns, self.y[share], _new_switch()),
+                *(self.source, columns, lanes.whole_vectors(columns)),
+                *(self.y[share], _new_switch()),
             )
             for share in even_shares(rows, threads, _WIDE_ROWS)
         ]
@@ -144,11 +145,16 @@ def _one_row(weights: NDArray[Any], start: int, x: Floats) -> Any:
 
 @compiled
 def _multiply(
-    weights: NDArray[Any], is_apart: bool, source: Any, columns: int, y: Floats, backwards: Any
+    weights: NDArray[Any],
+    is_apart: bool,
+    source: Any,
+    columns: int,
+    width: int,
+    y: Floats,
+    backwards: Any,
 ) -> None:
     """Blocks are taken each way in turn, so that those which were last are still in the cache."""
     x = numba.carray(pointer(source[0]), columns, np.float32)
-    width = columns + -columns % LANES
     backwards[0] = not backwards[0]
     tall, wide = y.size // _TALL_ROWS, y.size % _TALL_ROWS // _WIDE_ROWS
     tall_rows = tall * _TALL_ROWS

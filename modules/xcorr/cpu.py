@@ -51,8 +51,10 @@ class Scratch(NamedTuple):
 
 def is_quicker_turned(rows: int, columns: int) -> bool:
     """The transform pads a few rows to sixteen, and a few columns hardly at all."""
+    if rows >= LANES:
+        return False
     upright, turned = transform_size(2 * rows, 2 * columns), transform_size(2 * columns, 2 * rows)
-    return rows < LANES and 3 * math.prod(turned) < 2 * math.prod(upright)
+    return 3 * math.prod(turned) < 2 * math.prod(upright)
 
 
 def describe_reference(image: NDArray[Any], gain: float, shift: bool, turn: bool) -> Reference:
